@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.26)
+project(memfit LANGUAGES CXX)
+
+option(MEMFIT_TESTS "Build the C++ tests, under ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+include_directories(src)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(MEMFIT_TESTS)
+  add_compile_options(-Werror -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Where the preloaded libraries and helper programs go inside the wheel.
+set(MEMFIT_NATIVE_DIR memfit/_native)
+
+add_subdirectory(src/recording)
+add_subdirectory(src/catalogue)
+add_subdirectory(src/analysis)
+add_subdirectory(src/bindings)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(src/vgpu)
+  add_subdirectory(src/guard)
+endif()
+
+install(DIRECTORY data/cards DESTINATION ${MEMFIT_NATIVE_DIR})
+
+if(MEMFIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/native)
+endif()
