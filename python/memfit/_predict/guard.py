@@ -1,0 +1,122 @@
+"""Runs a job under ``memfit-guard``, which diverts its writes into a copy-on-write view."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+_Kind = Literal["created", "modified", "deleted"]
+_KINDS: dict[str, _Kind] = {"created": "created", "modified": "modified", "deleted": "deleted"}
+# Reserved in advance, so that the launcher can still say that the disk is full.
+_REPORT_BYTES = 8192
+
+
+class GuardError(Exception):
+    """The guard cannot be set up. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """Something the job would have done to a real file."""
+
+    path: str
+    kind: Literal["created", "modified", "deleted"]
+    size_bytes: int | None  # None for folders and deletions.
+
+
+@dataclass(frozen=True)
+class GuardOutcome:
+    """What became of a guarded job."""
+
+    exit_code: int | None  # Of the main process; None if a signal ended it or it never ran.
+    signal: int | None
+    failure: str | None  # The guard could not be set up, or the command could not be started.
+    disk_full: bool  # The view ran out of space or quota.
+    changes: list[Change]  # The net effect, sorted by path.
+
+
+class Guard:
+    """One run of one job. Creates ``view_dir`` at once; writes below ``allowed`` are real."""
+
+    def __init__(self, native_dir: Path, view_dir: Path, allowed: Sequence[Path]) -> None:
+        self._launcher = native_dir.absolute() / "memfit-guard"
+        self._view = view_dir.absolute()
+        self._allowed = [folder.absolute() for folder in allowed]
+        if not os.access(self._launcher, os.X_OK):
+            raise GuardError(f"{self._launcher} is missing or not executable; reinstall memfit")
+        try:
+            self._view.mkdir(mode=0o700, parents=True)
+            try:
+                (self._view / "report").write_bytes(bytes(_REPORT_BYTES))
+            except OSError:
+                self.remove()
+                raise
+        except OSError as error:
+            raise GuardError(f"cannot create the view in {self._view}: {error.strerror}") from error
+
+    def weaknesses(self) -> list[str]:
+        """One sentence for each protection that this kernel lacks."""
+        try:
+            probe = subprocess.run(
+                [self._launcher, "--weaknesses"], capture_output=True, text=True, check=False
+            )
+        except OSError as error:
+            raise GuardError(f"cannot run {self._launcher}: {error.strerror}") from error
+        if probe.returncode != 0:
+            raise GuardError(probe.stderr.strip() or f"{self._launcher} failed")
+        return probe.stdout.splitlines()
+
+    def command(self, job: Sequence[str]) -> list[str]:
+        """The command line that runs ``job``. SIGTERM to that process ends the whole job."""
+        allow = [word for folder in self._allowed for word in ("--allow", str(folder))]
+        return [str(self._launcher), "--view", str(self._view), *allow, "--", *job]
+
+    def outcome(self) -> GuardOutcome:
+        """Call this once the process has ended, and before ``remove``."""
+        records = self._read_report()
+        if records is None:
+            return GuardOutcome(None, None, "the file guard ended without a report", False, [])
+        facts = dict(records)
+        return GuardOutcome(
+            exit_code=int(facts["exit_code"]) if "exit_code" in facts else None,
+            signal=int(facts["signal"]) if "signal" in facts else None,
+            failure=facts.get("failure"),
+            disk_full="disk_full" in facts,
+            changes=[_change(_KINDS[key], value) for key, value in records if key in _KINDS],
+        )
+
+    def remove(self) -> None:
+        """Deletes the view, whatever modes the job set in it."""
+        memory_store = self._view / "memory"  # Still there if the launcher was killed.
+        if memory_store.is_symlink():
+            _remove_tree(memory_store.readlink())
+        _remove_tree(self._view)
+
+    def _read_report(self) -> list[tuple[str, str]] | None:
+        try:
+            fields = os.fsdecode((self._view / "report").read_bytes()).split("\0")
+        except OSError:
+            return None
+        keys, values = fields[0::2], fields[1::2]
+        return list(zip(keys[: keys.index("end")], values, strict=False)) if "end" in keys else None
+
+
+def _change(kind: _Kind, record: str) -> Change:
+    size, _, path = record.partition(" ")
+    return Change(path, kind, int(size) if size else None)
+
+
+def _remove_tree(root: Path) -> None:
+    if not root.is_dir():
+        return
+    for parent, folders, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    shutil.rmtree(root)
