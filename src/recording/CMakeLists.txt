@@ -1,0 +1,1 @@
+add_library(memfit_recording STATIC reader.cpp writer.cpp)

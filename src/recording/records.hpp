@@ -1,0 +1,211 @@
+// What a recording holds. The order of enumerators, of fields and of the alternatives in `Record`
+// is the file format: only ever append (docs/recording.md).
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+
+namespace memfit {
+
+using Bytes = std::uint64_t;
+using Address = std::uint64_t;
+using StackId = std::uint32_t;   // 0 is the empty stack.
+using Position = std::uint64_t;  // How many records come before this point.
+
+inline constexpr Bytes kMiB = Bytes{1} << 20;
+inline constexpr std::uint32_t kMaxDevices = 64;
+
+/// `inference` is a forward call with gradients off.
+enum class Phase : std::uint8_t { none, forward, inference, backward, optimizer, count };
+
+enum class Category : std::uint8_t {
+  parameters,
+  gradients,
+  optimizer,
+  activations,
+  inputs,
+  temporaries,
+  workspace,
+  other,
+  count
+};
+
+/// Whose code a frame is in, from the most to the least useful to point at.
+enum class Origin : std::uint8_t { user, library, framework, count };
+
+/// What ends a step, from the weakest to the strongest sign of an iteration.
+enum class StepKind : std::uint8_t { forward, backward, optimizer, count };
+
+enum class StopReason : std::uint8_t {
+  end,
+  settled,
+  step_limit,
+  no_progress,  // The job kept running without completing a step.
+  repeated_oom,
+  unsupported,
+  write_failed,
+  count
+};
+
+#define MEMFIT_FIELDS(...)                        \
+  auto fields() { return std::tie(__VA_ARGS__); } \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+namespace record {
+
+struct Property {
+  std::string key;
+  std::string value;
+  MEMFIT_FIELDS(key, value)
+};
+
+struct Device {
+  std::uint32_t index = 0;
+  std::string name;
+  Bytes total = 0;
+  Bytes overhead_low = 0;
+  Bytes overhead_high = 0;
+  bool limited = true;
+  MEMFIT_FIELDS(index, name, total, overhead_low, overhead_high, limited)
+};
+
+/// Functions are numbered from 0 in the order of their records.
+struct Function {
+  std::string file;
+  std::string name;
+  Origin origin = Origin::user;
+  MEMFIT_FIELDS(file, name, origin)
+};
+
+/// One frame on top of an earlier stack. Stacks are numbered from 1 in the order of their records.
+struct Stack {
+  StackId caller = 0;
+  std::uint32_t function = 0;
+  std::uint32_t line = 0;
+  MEMFIT_FIELDS(caller, function, line)
+};
+
+struct Allocation {
+  std::uint32_t device = 0;
+  Address address = 0;
+  Bytes size = 0;  // The block, as `memory_allocated` counts it.
+  Bytes requested = 0;
+  std::uint64_t stream = 0;
+  StackId stack = 0;
+  Phase phase = Phase::none;
+  MEMFIT_FIELDS(device, address, size, requested, stream, stack, phase)
+};
+
+struct Free {
+  Address address = 0;
+  MEMFIT_FIELDS(address)
+};
+
+/// PyTorch's `memory_reserved` has changed.
+struct Reserved {
+  std::uint32_t device = 0;
+  Bytes size = 0;
+  MEMFIT_FIELDS(device, size)
+};
+
+/// The driver handed out or took back memory, for PyTorch's allocator or anyone else.
+struct Segment {
+  std::uint32_t device = 0;
+  Address address = 0;  // 0 for physical memory that is mapped separately.
+  Bytes size = 0;
+  bool released = false;
+  MEMFIT_FIELDS(device, address, size, released)
+};
+
+/// What a live block is for. It holds for the block's whole life.
+struct Label {
+  Address address = 0;
+  Category category = Category::other;
+  bool modelled = false;  // Its size came from memfit's model of a vendor library.
+  MEMFIT_FIELDS(address, category, modelled)
+};
+
+struct PhaseBegin {
+  Phase phase = Phase::none;
+  MEMFIT_FIELDS(phase)
+};
+
+struct PhaseEnd {
+  Phase phase = Phase::none;
+  MEMFIT_FIELDS(phase)
+};
+
+/// Steps are of this kind from here on, and those counted so far are void.
+struct StepsRestart {
+  StepKind kind = StepKind::forward;
+  MEMFIT_FIELDS(kind)
+};
+
+/// With several optimizers the end of a step is only known later, so it carries its position.
+struct StepEnd {
+  Position position = 0;
+  MEMFIT_FIELDS(position)
+};
+
+struct OutOfMemory {
+  std::uint32_t device = 0;
+  Bytes requested = 0;
+  StackId stack = 0;
+  Phase phase = Phase::none;
+  bool refused_by_driver = true;  // False when the job set itself a lower limit.
+  MEMFIT_FIELDS(device, requested, stack, phase, refused_by_driver)
+};
+
+/// The latest failure was an optional workspace, and the operator ran without it.
+struct OutOfMemoryRetracted {
+  MEMFIT_FIELDS()
+};
+
+/// memfit could not follow the job from here on.
+struct Gap {
+  std::string kind;
+  std::string detail;
+  MEMFIT_FIELDS(kind, detail)
+};
+
+struct Assumption {
+  std::string kind;
+  StackId stack = 0;
+  MEMFIT_FIELDS(kind, stack)
+};
+
+/// An exception that the job did not catch.
+struct Failure {
+  std::string type;
+  std::string message;
+  StackId stack = 0;
+  MEMFIT_FIELDS(type, message, stack)
+};
+
+/// Nothing but `Exit` follows.
+struct Stop {
+  StopReason reason = StopReason::end;
+  StackId stack = 0;
+  MEMFIT_FIELDS(reason, stack)
+};
+
+struct Exit {
+  std::uint32_t status = 0;
+  MEMFIT_FIELDS(status)
+};
+
+}  // namespace record
+
+#undef MEMFIT_FIELDS
+
+using Record =
+    std::variant<record::Property, record::Device, record::Function, record::Stack,
+                 record::Allocation, record::Free, record::Reserved, record::Segment, record::Label,
+                 record::PhaseBegin, record::PhaseEnd, record::StepsRestart, record::StepEnd,
+                 record::OutOfMemory, record::OutOfMemoryRetracted, record::Gap, record::Assumption,
+                 record::Failure, record::Stop, record::Exit>;
+
+}  // namespace memfit

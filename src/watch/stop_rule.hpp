@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "recording/records.hpp"
+#include "watch/step_clock.hpp"
+
+namespace memfit {
+
+struct StopPolicy {
+  bool until_settled = false;
+  std::optional<std::uint64_t> max_steps;  // Empty runs the job to its own end.
+};
+
+/// Decides when a job has shown enough.
+class StopRule {
+ public:
+  static constexpr std::uint64_t kSettledSteps = 5;
+  /// Forward calls and backward passes in a row that may go by without a step ending.
+  static constexpr std::uint64_t kPatience = 10000;
+  static constexpr std::uint64_t kMaxCaughtErrors = 100;
+
+  explicit StopRule(StopPolicy policy) : policy_(policy) {}
+
+  /// `more_expected` is set while the job is known to hold work that it has not yet begun.
+  std::optional<StopReason> step_ended(const Step& step, bool more_expected);
+  std::optional<StopReason> call_ended_no_step();
+  std::optional<StopReason> ran_out_of_memory();
+  void recovered_from_out_of_memory() { --errors_; }
+  void restart();
+
+ private:
+  StopPolicy policy_;
+  Step first_of_streak_;
+  std::uint64_t streak_ = 0;
+  std::uint64_t steps_ = 0;
+  std::uint64_t idle_calls_ = 0;
+  std::uint64_t errors_ = 0;
+  bool used_device_ = false;
+};
+
+}  // namespace memfit

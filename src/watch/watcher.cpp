@@ -1,0 +1,237 @@
+#include "watch/watcher.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+namespace memfit {
+
+std::size_t Watcher::StackKeyHash::operator()(const StackKey& key) const {
+  const std::uint64_t place = std::uint64_t{key.caller} << 32 | key.line;
+  return place * 0x9e3779b97f4a7c15ULL ^ reinterpret_cast<std::uintptr_t>(key.function);
+}
+
+Watcher::Watcher(const std::string& path, StopPolicy policy) : rule_(policy) {
+  if (!path.empty()) {
+    recording_ = writer_.emplace(path).error() == 0;
+  }
+}
+
+void Watcher::write(const Record& record) {
+  const std::lock_guard lock(mutex_);
+  append(record);
+}
+
+void Watcher::note(const std::string& key, const std::string& value) {
+  const std::lock_guard lock(mutex_);
+  if (written_once_.insert("note " + key + ' ' + value).second) {
+    append(record::Property{key, value});
+  }
+}
+
+void Watcher::gap(const std::string& kind, const std::string& detail) {
+  const std::lock_guard lock(mutex_);
+  if (written_once_.insert("gap " + kind + ' ' + detail).second) {
+    append(record::Gap{kind, detail});
+  }
+}
+
+StackId Watcher::intern(std::span<const Frame> frames, StackId base) {
+  const std::lock_guard lock(mutex_);
+  for (const Frame& frame : frames | std::views::reverse) {
+    const auto [stack, new_stack] = stacks_.try_emplace(StackKey{base, frame.line, frame.function},
+                                                        static_cast<StackId>(stacks_.size() + 1));
+    if (new_stack) {
+      const auto [function, new_function] =
+          functions_.try_emplace(frame.function, static_cast<std::uint32_t>(functions_.size()));
+      if (new_function) {
+        append(*frame.function);
+      }
+      append(record::Stack{base, function->second, frame.line});
+    }
+    base = stack->second;
+  }
+  return base;
+}
+
+void Watcher::allocated(record::Allocation allocation, AllocatorTotals totals) {
+  const std::lock_guard lock(mutex_);
+  used_device_ = true;
+  ++allocations_;
+  allocation.phase = phase();
+  blocks_[allocation.address] = Block{.size = allocation.size};
+  totals_.at(allocation.device).allocated += allocation.size;
+  clock_.request(allocation.requested);
+  reconcile(allocation.device, totals);
+  append(allocation);
+}
+
+void Watcher::freed(std::uint32_t device, Address address, AllocatorTotals totals) {
+  const std::lock_guard lock(mutex_);
+  if (const auto block = blocks_.extract(address)) {
+    totals_.at(device).allocated -= block.mapped().size;
+    append(record::Free{address});
+  }
+  reconcile(device, totals);
+}
+
+// PyTorch's own count is the proof that no event was missed.
+void Watcher::reconcile(std::uint32_t device, AllocatorTotals totals) {
+  AllocatorTotals& ours = totals_.at(device);
+  if (ours.allocated != totals.allocated && written_once_.insert("miscount").second) {
+    append(record::Gap{"allocator", "PyTorch counts " + std::to_string(totals.allocated) +
+                                        " allocated bytes where memfit saw " +
+                                        std::to_string(ours.allocated)});
+  }
+  if (std::exchange(ours.reserved, totals.reserved) != totals.reserved) {
+    append(record::Reserved{device, totals.reserved});
+  }
+}
+
+void Watcher::out_of_memory(record::OutOfMemory failure) {
+  const std::lock_guard lock(mutex_);
+  used_device_ = true;
+  failure.phase = phase();
+  append(failure);
+  finish(rule_.ran_out_of_memory(), failure.stack);
+}
+
+void Watcher::retract_out_of_memory() {
+  const std::lock_guard lock(mutex_);
+  append(record::OutOfMemoryRetracted{});
+  rule_.recovered_from_out_of_memory();
+}
+
+void Watcher::label(Address address, Category category, bool modelled) {
+  const std::lock_guard lock(mutex_);
+  auto found = blocks_.upper_bound(address);
+  if (found == blocks_.begin()) {
+    return;
+  }
+  auto& [start, block] = *--found;
+  const bool keeps_label =
+      block.category && (block.category == category || category == Category::inputs);
+  if (address - start < block.size && !keeps_label) {
+    block.category = category;
+    append(record::Label{start, category, modelled});
+  }
+}
+
+void Watcher::begin(Phase phase, Actor actor, StackId stack) {
+  const std::lock_guard lock(mutex_);
+  if (phase == Phase::optimizer) {
+    // An optimizer step that raised has never ended.
+    std::erase_if(
+        phases_, [&](const OpenPhase& open) { return open.phase == phase && open.actor == actor; });
+    promote(StepKind::optimizer);
+  } else if (phase == Phase::backward && phases_.empty()) {
+    promote(StepKind::backward);
+  }
+  phases_.push_back({phase, actor, stack, allocations_});
+  append(record::PhaseBegin{phase});
+}
+
+void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
+  const std::lock_guard lock(mutex_);
+  const auto open = std::find_if(phases_.rbegin(), phases_.rend(), [&](const OpenPhase& candidate) {
+    return candidate.phase == phase && candidate.actor == actor;
+  });
+  if (open == phases_.rend()) {
+    return;
+  }
+  const bool allocated = allocations_ > open->allocations_before;
+  phases_.erase(std::next(open).base());
+  append(record::PhaseEnd{phase});
+  if (!completed || !recording_) {
+    return;
+  }
+  if (phase == Phase::optimizer) {
+    if (std::ranges::count(phases_, Phase::optimizer, &OpenPhase::phase) > 0) {
+      clock_.optimizer_wrapped(actor);
+    } else {
+      count_call(StepKind::optimizer, actor, stack);
+    }
+  } else if (phases_.empty() && allocated) {
+    count_call(phase == Phase::backward ? StepKind::backward : StepKind::forward, actor, stack);
+  }
+}
+
+void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
+  Moment now{.position = writer_->position()};
+  for (const AllocatorTotals& device : totals_) {
+    now.allocated += device.allocated;
+    now.reserved += device.reserved;
+  }
+  const std::vector<Step> steps = clock_.completed(kind, actor, now);
+  if (kind != clock_.kind()) {
+    finish(rule_.call_ended_no_step(), stack);
+  }
+  for (const Step& step : steps) {
+    append(record::StepEnd{step.end.position});
+    const bool more_expected = clock_.has_unused_optimizer() || expect_more_than_ >= kind;
+    finish(rule_.step_ended(step, more_expected), stack);
+  }
+}
+
+void Watcher::optimizer_created(Actor optimizer) {
+  const std::lock_guard lock(mutex_);
+  promote(StepKind::optimizer);
+  clock_.optimizer_created(optimizer);
+}
+
+void Watcher::optimizer_destroyed(Actor optimizer) {
+  const std::lock_guard lock(mutex_);
+  clock_.optimizer_destroyed(optimizer);
+}
+
+void Watcher::expect_more_than(std::optional<StepKind> kind) {
+  const std::lock_guard lock(mutex_);
+  expect_more_than_ = kind;
+}
+
+StackId Watcher::backward_stack() {
+  const std::lock_guard lock(mutex_);
+  const auto open = std::ranges::find(phases_, Phase::backward, &OpenPhase::phase);
+  return open == phases_.end() ? 0 : open->stack;
+}
+
+void Watcher::stop(StopReason reason, StackId stack) {
+  const std::lock_guard lock(mutex_);
+  if (const std::optional<Step> last = clock_.flush()) {
+    append(record::StepEnd{last->end.position});
+  }
+  finish(reason, stack);
+}
+
+void Watcher::exited(std::uint32_t status) {
+  stop(StopReason::end, 0);
+  const std::lock_guard lock(mutex_);
+  if (writer_) {
+    writer_->write(record::Exit{status});
+  }
+}
+
+void Watcher::append(const Record& record) {
+  if (recording_) {
+    writer_->write(record);
+    recording_ = writer_->error() == 0;
+  }
+}
+
+void Watcher::promote(StepKind kind) {
+  if (clock_.promote(kind)) {
+    rule_.restart();
+    append(record::StepsRestart{kind});
+  }
+}
+
+void Watcher::finish(std::optional<StopReason> reason, StackId stack) {
+  if (reason) {
+    append(record::Stop{*reason, stack});
+    recording_ = false;
+  }
+}
+
+Phase Watcher::phase() const { return phases_.empty() ? Phase::none : phases_.back().phase; }
+
+}  // namespace memfit

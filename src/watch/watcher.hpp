@@ -1,0 +1,116 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "recording/writer.hpp"
+#include "watch/step_clock.hpp"
+#include "watch/stop_rule.hpp"
+
+namespace memfit {
+
+/// The function must outlive the watcher: its address is its identity.
+struct Frame {
+  const record::Function* function = nullptr;
+  std::uint32_t line = 0;
+};
+
+/// PyTorch's own counters for one device, just after an event.
+struct AllocatorTotals {
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+};
+
+/// Turns what happens in one process of a job into a recording, and says when to stop it.
+/// Thread-safe. It never calls out while locked, so it may be called under the allocator's lock.
+class Watcher {
+ public:
+  /// An empty path records nothing.
+  Watcher(const std::string& path, StopPolicy policy);
+
+  void write(const Record& record);
+  /// Writes a fact, unless the same one is there already.
+  void note(const std::string& key, const std::string& value);
+  void gap(const std::string& kind, const std::string& detail);
+  /// `frames` runs from the innermost outwards, and continues on top of `base`.
+  StackId intern(std::span<const Frame> frames, StackId base = 0);
+
+  void allocated(record::Allocation allocation, AllocatorTotals totals);
+  void freed(std::uint32_t device, Address address, AllocatorTotals totals);
+  void out_of_memory(record::OutOfMemory failure);
+  void retract_out_of_memory();
+  /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
+  void label(Address address, Category category, bool modelled = false);
+
+  void begin(Phase phase, Actor actor, StackId stack);
+  /// `completed` is false after an exception, and for calls that cannot be a step.
+  void end(Phase phase, Actor actor, StackId stack, bool completed);
+  void optimizer_created(Actor optimizer);
+  void optimizer_destroyed(Actor optimizer);
+  /// The job holds more than it has shown, so steps of this kind do not settle.
+  void expect_more_than(std::optional<StepKind> kind);
+  /// The stack of the `backward()` call that is running, or 0.
+  [[nodiscard]] StackId backward_stack();
+
+  void stop(StopReason reason, StackId stack);
+  void exited(std::uint32_t status);
+  [[nodiscard]] bool recording() const { return recording_; }
+  [[nodiscard]] bool stopped() const { return writer_ && !recording_; }
+  [[nodiscard]] bool used_device() const { return used_device_; }
+  /// The `errno` that ended the recording, or 0.
+  [[nodiscard]] int write_error() const { return writer_ ? writer_->error() : 0; }
+
+ private:
+  struct Block {
+    Bytes size = 0;
+    std::optional<Category> category;
+  };
+  struct OpenPhase {
+    Phase phase = Phase::none;
+    Actor actor = 0;
+    StackId stack = 0;
+    std::uint64_t allocations_before = 0;
+  };
+  struct StackKey {
+    StackId caller;
+    std::uint32_t line;
+    const record::Function* function;
+    bool operator==(const StackKey&) const = default;
+  };
+  struct StackKeyHash {
+    std::size_t operator()(const StackKey& key) const;
+  };
+
+  // These expect the lock to be held.
+  void append(const Record& record);
+  void reconcile(std::uint32_t device, AllocatorTotals totals);
+  void promote(StepKind kind);
+  void count_call(StepKind kind, Actor actor, StackId stack);
+  void finish(std::optional<StopReason> reason, StackId stack);
+  [[nodiscard]] Phase phase() const;
+
+  std::mutex mutex_;
+  std::optional<Writer> writer_;
+  std::atomic<bool> recording_ = false;
+  std::atomic<bool> used_device_ = false;
+  std::set<std::string> written_once_;
+  std::unordered_map<const record::Function*, std::uint32_t> functions_;
+  std::unordered_map<StackKey, StackId, StackKeyHash> stacks_;
+  std::map<Address, Block> blocks_;
+  std::array<AllocatorTotals, kMaxDevices> totals_{};
+  std::uint64_t allocations_ = 0;
+  std::vector<OpenPhase> phases_;
+  std::optional<StepKind> expect_more_than_;
+  StepClock clock_;
+  StopRule rule_;
+};
+
+}  // namespace memfit
