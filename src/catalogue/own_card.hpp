@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalogue/catalogue.hpp"
+
+namespace memfit {
+
+struct OwnCard {
+  Card card;
+  std::vector<std::string> uuids;  // Of all the machine's cards, so that masks keep their meaning.
+};
+
+/// The first card that CUDA_VISIBLE_DEVICES shows, read through NVML without making a context.
+/// Empty if there is none. Throws CardError if there is one that cannot be described.
+std::optional<OwnCard> own_card(const Catalogue& catalogue);
+
+}  // namespace memfit
