@@ -1,0 +1,30 @@
+# The logic, which the tests link without the C interface.
+add_library(memfit_vgpu_core STATIC
+  core/address_space.cpp core/attributes.cpp core/memory.cpp core/settings.cpp core/streams.cpp
+  cudnn/engines.cpp)
+target_link_libraries(memfit_vgpu_core PUBLIC memfit_watch memfit_catalogue)
+
+file(GLOB tables CONFIGURE_DEPENDS */*.txt)
+set(generated ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_command(
+  OUTPUT stubs.cpp aliases.ld exports.map
+  COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/api_table.py ${generated} ${tables}
+  DEPENDS ${PROJECT_SOURCE_DIR}/tools/api_table.py ${tables}
+  VERBATIM)
+
+add_library(memfit_vgpu MODULE
+  ${generated}/stubs.cpp
+  job/agent_api.cpp job/allocator_tap.cpp job/operations.cpp job/process.cpp job/python_stack.cpp
+  runtime/device.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp
+  driver/context.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp
+  cublas/cublas.cpp cudnn/backend.cpp cudnn/classic.cpp cudnn/rnn.cpp
+  cufft/cufft.cpp cusolver/cusolver.cpp cusparse/cusparse.cpp nvml/nvml.cpp)
+target_link_libraries(memfit_vgpu PRIVATE memfit_vgpu_core ${CMAKE_DL_LIBS} pthread)
+# Under the driver's soname, the preloaded file also answers dlopen. libgcc stays shared, because
+# PyTorch's exceptions pass through this library.
+target_link_options(memfit_vgpu PRIVATE
+  -static-libstdc++ ${generated}/aliases.ld LINKER:--version-script=${generated}/exports.map
+  LINKER:-soname,libcuda.so.1 LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,nodelete)
+set_target_properties(memfit_vgpu PROPERTIES
+  LINK_DEPENDS "${generated}/aliases.ld;${generated}/exports.map")
+install(TARGETS memfit_vgpu DESTINATION ${MEMFIT_NATIVE_DIR})

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recording/records.hpp"
+#include "watch/stop_rule.hpp"
+
+namespace memfit::vgpu {
+
+/// The machine to stand in for. `memfit predict` passes it in MEMFIT_VGPU_* variables.
+struct Settings {
+  std::string name;
+  int capability = 0;  // 80 for 8.0.
+  int sm_count = 0;
+  int l2_bytes = 0;
+  bool integrated = false;
+  Bytes total = 0;
+  Bytes overhead_low = 0;
+  Bytes overhead_high = 0;
+  bool limited = true;
+  std::vector<std::string> uuids;  // One for each card, as "GPU-xxxxxxxx-...".
+  std::string recording_dir;
+  StopPolicy stop;
+
+  /// With the variables unset, this is a machine with no card.
+  static Settings from_environment();
+};
+
+}  // namespace memfit::vgpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+
+namespace memfit::vgpu {
+
+using Handle = std::uintptr_t;
+
+/// A value that no other handle has, and that is none of CUDA's special streams.
+Handle new_handle();
+
+/// Streams and events. Work finishes at once, so their only state is graph capture. Thread-safe.
+class Streams {
+ public:
+  struct Capture {
+    std::uint64_t id = 0;
+    Handle graph = 0;
+  };
+
+  Handle create(int priority);
+  void destroy(Handle stream_or_event);
+  [[nodiscard]] int priority(Handle stream);
+
+  /// False if the stream is capturing already.
+  bool begin_capture(Handle stream);
+  /// Ends the capture on every stream that joined it. Empty if there was none.
+  std::optional<Capture> end_capture(Handle stream);
+  [[nodiscard]] std::optional<Capture> capture(Handle stream);
+
+  /// A stream joins a capture by waiting for an event that was recorded in it.
+  void record(Handle event, Handle stream);
+  void wait(Handle stream, Handle event);
+
+ private:
+  std::mutex mutex_;
+  std::map<Handle, int> priorities_;
+  std::map<Handle, Capture> captures_;  // Of streams and events.
+  std::uint64_t last_capture_ = 0;
+};
+
+}  // namespace memfit::vgpu

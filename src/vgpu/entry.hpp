@@ -1,0 +1,35 @@
+// What every exported function uses.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "vgpu/abi.hpp"
+#include "vgpu/core/streams.hpp"
+#include "vgpu/job/process.hpp"
+
+#define MEMFIT_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace memfit::vgpu {
+
+/// Success is 0 in every library.
+inline constexpr int kSuccess = 0;
+
+/// Makes the verdict `unknown` and names the call. Returns `status`, the library's "not supported".
+int unmodelled(const std::string& call, int status);
+
+/// Remembers a runtime call's error for `cudaGetLastError`, and returns it.
+int runtime_status(int status);
+
+/// Stores a result where the caller asked for one.
+template <typename Out, typename Value>
+int answer(Out* out, const Value& value) {
+  if (out != nullptr) {
+    *out = static_cast<Out>(value);
+  }
+  return kSuccess;
+}
+
+inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
+}  // namespace memfit::vgpu

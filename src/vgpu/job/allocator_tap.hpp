@@ -1,0 +1,24 @@
+// Watches PyTorch's caching allocator. These are the only private C++ parts of PyTorch that memfit
+// touches: each is looked up by its full signature, and the Watcher checks every event against
+// PyTorch's own count.
+#pragma once
+
+#include <string>
+
+#include "recording/records.hpp"
+
+namespace memfit::vgpu {
+
+/// Call once PyTorch is loaded. Returns what is missing from this release, or nothing.
+std::string install_allocator_tap();
+
+/// The driver has refused `size` bytes to the code at `caller`.
+void driver_refused(int device, Bytes size, const void* caller);
+
+/// A library asked for a buffer whose size is modelled: this thread's next one of `size` is it.
+void expect_modelled(Bytes size, Category category = Category::workspace);
+
+/// An operator is running without the workspace of `size` bytes that it would have preferred.
+void did_without(Bytes size);
+
+}  // namespace memfit::vgpu

@@ -1,0 +1,165 @@
+#include "vgpu/job/process.hpp"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+#include "catalogue/visibility.hpp"
+#include "vgpu/entry.hpp"
+#include "vgpu/job/python_stack.hpp"
+
+namespace memfit::vgpu {
+namespace {
+
+std::atomic<Watcher*> the_watcher = nullptr;
+bool parent_used_device = false;
+std::array<std::atomic<bool>, kMaxDevices> active{};
+
+std::vector<record::Property>& description() {
+  static auto& properties = *new std::vector<record::Property>;
+  return properties;
+}
+
+void leave_recording_to_parent() {
+  if (const Watcher* parent = the_watcher.exchange(nullptr)) {
+    parent_used_device = parent_used_device || parent->used_device();
+  }
+}
+
+void record_exit(int status, void* /*unused*/) {
+  if (Watcher* current = the_watcher) {
+    current->exited(static_cast<std::uint32_t>(status) & 0xffU);
+  }
+}
+
+Watcher* open_watcher() {
+  std::string path;
+  if (!settings().recording_dir.empty() && !parent_used_device) {
+    // The time tells apart programs that one process runs in turn, and sorts the files.
+    const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+    path = settings().recording_dir + '/' + std::to_string(now) + '-' + std::to_string(getpid()) +
+           ".memfit";
+  }
+  auto* opened = new Watcher(path, settings().stop);
+  if (opened->write_error() != 0) {
+    std::fprintf(stderr, "memfit: cannot write %s: %s\n", path.c_str(),
+                 std::strerror(opened->write_error()));
+    _exit(EXIT_FAILURE);
+  }
+  for (const record::Property& property : description()) {
+    opened->note(property.key, property.value);
+  }
+  return opened;
+}
+
+bool on_autograd_thread() {
+  std::array<char, 16> name{};
+  prctl(PR_GET_NAME, name.data());
+  return std::string_view(name.data()).starts_with("pt_autograd");
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const auto& instance = *new Settings(Settings::from_environment());
+  return instance;
+}
+
+Memory& memory() {
+  static auto& instance =
+      *new Memory(settings().limited ? std::optional(settings().total - settings().overhead_low)
+                                     : std::nullopt);
+  return instance;
+}
+
+Streams& streams() {
+  static auto& instance = *new Streams;
+  return instance;
+}
+
+Watcher& watcher() {
+  if (the_watcher == nullptr) {
+    static std::mutex opening;
+    [[maybe_unused]] static const int hooked =
+        pthread_atfork(nullptr, nullptr, leave_recording_to_parent) | on_exit(record_exit, nullptr);
+    const std::lock_guard lock(opening);
+    if (the_watcher == nullptr) {
+      the_watcher = open_watcher();
+    }
+  }
+  return *the_watcher;
+}
+
+void describe_process(const std::string& key, const std::string& value) {
+  watcher().note(key, value);
+  description().push_back({key, value});
+}
+
+StackId current_stack() {
+  if (!watcher().recording()) {
+    return 0;
+  }
+  thread_local const bool autograd = on_autograd_thread();
+  return watcher().intern(python_frames(), autograd ? watcher().backward_stack() : 0);
+}
+
+void assume(const std::string& kind) { watcher().write(record::Assumption{kind, current_stack()}); }
+
+const std::vector<int>& visible_cards() {
+  static const auto& cards = *new std::vector<int>([] {
+    const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");
+    std::vector<int> visible = visible_devices(mask, settings().uuids);
+    if (visible.empty() && mask != nullptr) {
+      watcher().note("hidden_by", mask);
+    }
+    return visible;
+  }());
+  return cards;
+}
+
+int check_device(int device) {
+  if (visible_cards().empty()) {
+    return abi::cudaErrorNoDevice;
+  }
+  const bool exists = device >= 0 && static_cast<std::size_t>(device) < visible_cards().size();
+  return exists ? kSuccess : abi::cudaErrorInvalidDevice;
+}
+
+int& current_device() {
+  thread_local int device = 0;
+  return device;
+}
+
+int activate(int device) {
+  const int status = check_device(device);
+  if (status == kSuccess && !active.at(device).exchange(true)) {
+    const Settings& card = settings();
+    watcher().write(record::Device{static_cast<std::uint32_t>(device), card.name, card.total,
+                                   card.overhead_low, card.overhead_high, card.limited});
+  }
+  return status;
+}
+
+bool is_active(int device) {
+  return device >= 0 && static_cast<std::size_t>(device) < active.size() && active[device];
+}
+
+int& binary_capability() {
+  static int capability = settings().capability;
+  return capability;
+}
+
+int unmodelled(const std::string& call, int status) {
+  watcher().gap("call", call);
+  return call.starts_with("cuda") ? runtime_status(status) : status;
+}
+
+}  // namespace memfit::vgpu

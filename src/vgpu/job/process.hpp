@@ -1,0 +1,43 @@
+// The virtual GPU's state in this process. All of it is made on first use, because every child of
+// a job loads this library, and never destroyed, because PyTorch calls CUDA while it exits.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vgpu/core/memory.hpp"
+#include "vgpu/core/settings.hpp"
+#include "vgpu/core/streams.hpp"
+#include "watch/watcher.hpp"
+
+namespace memfit::vgpu {
+
+const Settings& settings();
+Memory& memory();
+Streams& streams();
+/// A forked child gets its own, which records only if its parent had not used the device.
+Watcher& watcher();
+
+/// A fact about the process, which forked children inherit.
+void describe_process(const std::string& key, const std::string& value);
+
+/// The Python stack of this thread, which takes the GIL. On the autograd thread it continues the
+/// stack of the `backward()` call.
+StackId current_stack();
+/// Records something that the prediction takes for granted, at the current stack.
+void assume(const std::string& kind);
+
+/// The card behind each CUDA ordinal. CUDA_VISIBLE_DEVICES is read once, as the driver does.
+const std::vector<int>& visible_cards();
+/// `cudaErrorNoDevice` or `cudaErrorInvalidDevice` unless `device` is a visible ordinal.
+int check_device(int device);
+int& current_device();
+/// Creates the device's primary context if it has none. Returns `check_device`.
+int activate(int device);
+bool is_active(int device);
+
+/// The machine code that PyTorch runs on this card, as in sm_86.
+int& binary_capability();
+
+}  // namespace memfit::vgpu

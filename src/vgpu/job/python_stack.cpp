@@ -1,0 +1,118 @@
+#include "vgpu/job/python_stack.hpp"
+
+#include <dlfcn.h>
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+namespace memfit::vgpu {
+namespace {
+
+using Object = void*;
+
+template <typename Function>
+Function* lookup(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+// The job may run any Python from 3.10 on, so its public C API is looked up and never linked.
+struct Python {
+  int (*initialized)() = lookup<int()>("Py_IsInitialized");
+  Object (*this_thread)() = lookup<Object()>("PyGILState_GetThisThreadState");
+  int (*lock)() = lookup<int()>("PyGILState_Ensure");
+  void (*unlock)(int) = lookup<void(int)>("PyGILState_Release");
+  Object (*top_frame)(Object) = lookup<Object(Object)>("PyThreadState_GetFrame");
+  Object (*caller)(Object) = lookup<Object(Object)>("PyFrame_GetBack");
+  Object (*code)(Object) = lookup<Object(Object)>("PyFrame_GetCode");
+  int (*line)(Object) = lookup<int(Object)>("PyFrame_GetLineNumber");
+  int (*instruction)(Object) = lookup<int(Object)>("PyFrame_GetLasti");  // From 3.11.
+  Object (*attribute)(Object,
+                      const char*) = lookup<Object(Object, const char*)>("PyObject_GetAttrString");
+  Object (*encode)(Object) = lookup<Object(Object)>("PyUnicode_EncodeFSDefault");
+  const char* (*bytes)(Object) = lookup<const char*(Object)>("PyBytes_AsString");
+  void (*clear_error)() = lookup<void()>("PyErr_Clear");
+  void (*release)(Object) = lookup<void(Object)>("Py_DecRef");
+
+  std::string text(Object object, const char* name) const {
+    Object value = attribute(object, name);
+    Object encoded = value == nullptr ? nullptr : encode(value);
+    std::string result = encoded == nullptr ? "?" : bytes(encoded);
+    if (encoded == nullptr) {
+      clear_error();
+    }
+    release(encoded);
+    release(value);
+    return result;
+  }
+};
+
+struct Functions {
+  std::mutex mutex;
+  std::map<std::string, Origin> origins{{"<frozen ", Origin::framework}};
+  std::map<std::pair<std::string, std::string>, record::Function> by_name;
+};
+
+Functions& functions() {
+  static auto& instance = *new Functions;
+  return instance;
+}
+
+struct PlaceHash {
+  std::size_t operator()(const std::pair<Object, int>& place) const {
+    return reinterpret_cast<std::uintptr_t>(place.first) * 31 + place.second;
+  }
+};
+
+// Finding a line decodes the function's whole line table, so each place is resolved once.
+Frame resolve(const Python& python, Object frame) {
+  thread_local auto& places = *new std::unordered_map<std::pair<Object, int>, Frame, PlaceHash>;
+  Object code = python.code(frame);
+  const std::pair place(code, (python.instruction ? python.instruction : python.line)(frame));
+  if (const auto found = places.find(place); found != places.end()) {
+    python.release(code);
+    return found->second;
+  }
+  // The reference to `code` is kept, so that no other function can get its address.
+  const Frame resolved{
+      intern_function(python.text(code, "co_filename"), python.text(code, "co_name")),
+      static_cast<std::uint32_t>(std::max(python.line(frame), 0))};
+  return places[place] = resolved;
+}
+
+}  // namespace
+
+void set_code_origin(const std::string& prefix, Origin origin) {
+  const std::lock_guard lock(functions().mutex);
+  functions().origins[prefix] = origin;
+}
+
+const record::Function* intern_function(const std::string& file, const std::string& name) {
+  const std::lock_guard lock(functions().mutex);
+  Origin origin = Origin::user;
+  for (const auto& [prefix, its_origin] : functions().origins) {  // Longer prefixes sort later.
+    origin = file.starts_with(prefix) ? its_origin : origin;
+  }
+  return &functions()
+              .by_name.try_emplace({file, name}, record::Function{file, name, origin})
+              .first->second;
+}
+
+std::vector<Frame> python_frames() {
+  static const Python python;
+  std::vector<Frame> frames;
+  if (python.top_frame == nullptr || python.initialized() == 0 || python.this_thread() == nullptr) {
+    return frames;
+  }
+  frames.reserve(64);
+  const int held = python.lock();
+  for (Object frame = python.top_frame(python.this_thread()); frame != nullptr;) {
+    frames.push_back(resolve(python, frame));
+    python.release(std::exchange(frame, python.caller(frame)));
+  }
+  python.unlock(held);
+  return frames;
+}
+
+}  // namespace memfit::vgpu

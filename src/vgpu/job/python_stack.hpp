@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "watch/watcher.hpp"
+
+namespace memfit::vgpu {
+
+/// Code under `prefix` has this origin. The longest prefix wins, and other code is the user's.
+void set_code_origin(const std::string& prefix, Origin origin);
+
+/// The function's lasting identity.
+const record::Function* intern_function(const std::string& file, const std::string& name);
+
+/// This thread's Python frames, innermost first; none on a thread that has never run Python.
+/// Takes the GIL, so no lock may be held that a Python thread could be waiting for.
+std::vector<Frame> python_frames();
+
+}  // namespace memfit::vgpu

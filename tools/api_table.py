@@ -1,0 +1,105 @@
+"""Expands the virtual GPU's API tables (src/vgpu/*/*.txt) into C++ stubs and a linker script.
+
+A table has `key: value` lines, then sections of names, in which `a{b,c}` stands for `ab ac`:
+
+    not supported: N             the status that a call which is not modelled returns
+    twins: SUFFIX...             each name also exists with these suffixes
+    libraries: NAME...           the real libraries whose every function must be listed
+
+    [written by hand]            defined in a .cpp file
+    [same as NAME]               takes NAME's arguments, and perhaps more that do not matter
+    [creates a handle]           stores a new opaque handle through its first argument
+    [does nothing]               has no effect on memory, and succeeds
+    [left to the real library]   needs no handle and no device
+    [not modelled]               fails, and makes the verdict `unknown`
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+REAL = "left to the real library"
+SAME_AS = "same as "
+
+
+@dataclass
+class Table:
+    settings: dict[str, list[str]] = field(default_factory=dict)
+    treatments: dict[str, str] = field(default_factory=dict)
+
+    def spellings(self, name: str) -> list[str]:
+        return [name + suffix for suffix in ["", *self.settings.get("twins", [])]]
+
+
+def expand(word: str) -> list[str]:
+    match = re.fullmatch(r"(\w*)\{([\w,]+)\}(\w*)", word)
+    return [match[1] + part + match[3] for part in match[2].split(",")] if match else [word]
+
+
+def read_table(path: Path) -> Table:
+    table = Table()
+    treatment = ""
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("#"):
+            continue
+        if line.startswith("["):
+            treatment = line.strip("[]")
+        elif ":" in line:
+            key, value = line.split(":")
+            table.settings[key] = value.split()
+        else:
+            for name in (name for word in line.split() for name in expand(word)):
+                if name in table.treatments:
+                    raise SystemExit(f"{path}: {name} is listed twice")
+                table.treatments[name] = treatment
+    return table
+
+
+def stubs(table: Table) -> Iterator[str]:
+    (status,) = table.settings["not supported"]
+    for name, treatment in table.treatments.items():
+        if treatment == "does nothing":
+            yield f"MEMFIT_EXPORT int {name}() {{ return kSuccess; }}"
+        elif treatment == "creates a handle":
+            yield f"MEMFIT_EXPORT int {name}(Handle* out) {{ return answer(out, new_handle()); }}"
+        elif treatment == "not modelled":
+            yield f'MEMFIT_EXPORT int {name}() {{ return unmodelled("{name}", {status}); }}'
+        elif treatment not in ("written by hand", REAL) and not treatment.startswith(SAME_AS):
+            raise SystemExit(f"{name} is in the unknown section [{treatment}]")
+
+
+def aliases(table: Table) -> Iterator[str]:
+    for name, treatment in table.treatments.items():
+        target = treatment.removeprefix(SAME_AS) if treatment.startswith(SAME_AS) else name
+        if treatment != REAL:
+            yield from (
+                f"{alias} = {target};" for alias in table.spellings(name) if alias != target
+            )
+
+
+def main(output: Path, tables: list[Table]) -> None:
+    exported = [
+        f"  {spelling};"
+        for table in tables
+        for name, treatment in table.treatments.items()
+        if treatment != REAL
+        for spelling in table.spellings(name)
+    ]
+    files = {
+        "stubs.cpp": [
+            '#include "vgpu/entry.hpp"',
+            "namespace memfit::vgpu {",
+            *(line for table in tables for line in stubs(table)),
+            "}",
+        ],
+        "aliases.ld": [line for table in tables for line in aliases(table)],
+        "exports.map": ["{ global:", *exported, "  memfit_*; _ZN3c10*;", "local: *; };"],
+    }
+    for name, lines in files.items():
+        (output / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), [read_table(Path(path)) for path in sys.argv[2:]])
