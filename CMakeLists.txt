@@ -24,6 +24,7 @@ endif()
 set(MEMFIT_NATIVE_DIR memfit/_native)
 
 add_subdirectory(src/recording)
+add_subdirectory(src/watch)
 add_subdirectory(src/catalogue)
 add_subdirectory(src/analysis)
 add_subdirectory(src/bindings)

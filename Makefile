@@ -1,0 +1,56 @@
+PINNED_TORCH := 2.14.1
+TORCH ?= $(PINNED_TORCH)
+PYTHON ?= python3
+
+# Another release of torch gets its own environment, since CUDA 12 and 13 wheels do not mix.
+VENV := .venv$(if $(filter $(PINNED_TORCH),$(TORCH)),,-$(TORCH))
+BIN := $(CURDIR)/$(VENV)/bin
+PIP := "$(BIN)/python" -m pip install --quiet
+CPP = $(shell find src tests/native -name '*.cpp' -o -name '*.hpp')
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test test-native lint format accuracy install
+
+demo: install
+	"$(BIN)/memfit" predict --gpu a100-40gb examples/train_gpt2.py --batch 32
+
+test: install $(VENV)/test.stamp
+	"$(BIN)/pytest" --numprocesses auto --maxprocesses 8
+
+accuracy: install $(VENV)/test.stamp
+	"$(BIN)/python" benchmarks/accuracy/run.py
+
+# Needs GoogleTest from the system (Debian: libgtest-dev).
+test-native: $(VENV)/build.stamp
+	"$(BIN)/cmake" -S . -B build/native -G Ninja -DMEMFIT_TESTS=ON -DPython_EXECUTABLE="$(BIN)/python"
+	"$(BIN)/cmake" --build build/native --target native_tests
+	"$(BIN)/ctest" --test-dir build/native --output-on-failure
+
+lint: install $(VENV)/test.stamp $(VENV)/lint.stamp
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	@"$(BIN)/clang-format" --dry-run --Werror $(CPP)
+	"$(BIN)/cmake" -S . -B build/native -G Ninja -DMEMFIT_TESTS=ON -DPython_EXECUTABLE="$(BIN)/python"
+	find src -name '*.cpp' | xargs -P "$$(nproc)" -n 4 "$(BIN)/clang-tidy" --quiet -p build/$(VENV)
+	find tests/native -name '*.cpp' | xargs -P "$$(nproc)" -n 2 "$(BIN)/clang-tidy" --quiet -p build/native
+
+format: $(VENV)/lint.stamp
+	"$(BIN)/ruff" format
+	@"$(BIN)/clang-format" -i $(CPP)
+
+install: $(VENV)/build.stamp $(VENV)/torch-$(TORCH).stamp
+	$(PIP) --no-build-isolation --no-deps --config-settings build-dir=build/$(VENV) --editable .
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=23.1'
+
+$(VENV)/torch-$(TORCH).stamp: | $(VENV)/pyvenv.cfg
+	@echo "Installing torch $(TORCH), which is about 3 GB to download"
+	$(PIP) torch==$(TORCH) numpy
+	@touch $@
+
+$(VENV)/%.stamp: requirements/%.txt | $(VENV)/pyvenv.cfg
+	$(PIP) --requirement $<
+	@touch $@

@@ -1,0 +1,3 @@
+from memfit._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,130 @@
+"""Reads card files (docs/cards.md): the catalogue's and the user's own."""
+
+import difflib
+import functools
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from memfit._core import Card, CardError, Catalogue
+from memfit._errors import UsageError
+from memfit._predict.paths import NATIVE_DIR
+
+_FORMAT = 1
+_LARGEST_FILE = 1 << 20
+_REQUIRED = ("name", "compute_capability", "sm_count", "total_bytes")
+_NUMBER = "a whole number with no unit"
+_EXPECTED = {
+    "id": "text",
+    "name": "text",
+    "aliases": "a list of names",
+    "compute_capability": 'text such as "8.6"',
+    "sm_count": _NUMBER,
+    "l2_bytes": _NUMBER,
+    "total_bytes": _NUMBER,
+    "overhead_bytes": f"{_NUMBER}, or a list of them",
+    "integrated": "true or false",
+}
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    return Catalogue([_read(path) for path in (NATIVE_DIR / "cards").glob("*.json")])
+
+
+def choose(name_or_file: str) -> Card:
+    """The card that `--gpu` names."""
+    if "/" not in name_or_file and not name_or_file.lower().endswith(".json"):
+        try:
+            return catalogue().find(name_or_file.encode(errors="replace").decode())
+        except CardError as error:
+            raise UsageError(f"{error} `memfit gpus` lists them all.") from None
+    try:
+        return catalogue().complete(_read(Path(name_or_file).expanduser()))
+    except CardError as error:
+        raise UsageError(f"card file {name_or_file}: {error}") from None
+
+
+def _read(path: Path) -> Card:
+    fields = _decode(path)
+    version = fields.pop("format", _FORMAT)
+    if version != _FORMAT:
+        raise CardError(f"its format is {version!r}, and this memfit reads format {_FORMAT}")
+    card = Card()
+    card.id = path.stem.encode(errors="replace").decode()
+    sources = {}
+    for key, entry in fields.items():
+        if key not in _EXPECTED:
+            near = difflib.get_close_matches(key, _EXPECTED, 1, 0.5)
+            raise CardError(
+                f"unknown key {key!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+            )
+        if entry is None:
+            continue
+        is_list = key == "aliases" or (key == "overhead_bytes" and isinstance(entry, list))
+        figures = [
+            _figure(part) for part in (entry if is_list and isinstance(entry, list) else [entry])
+        ]
+        values = [_coerce(key, value) for value, _ in figures]
+        try:
+            setattr(card, key, values if key in ("aliases", "overhead_bytes") else values[0])
+        except TypeError:
+            raise CardError(
+                f"{key} must be {_EXPECTED[key]}, not {json.dumps(entry)[:60]}"
+            ) from None
+        if cited := [source for _, source in figures if source]:
+            sources[key] = "; ".join(dict.fromkeys(cited))
+    if missing := [key for key in _REQUIRED if fields.get(key) is None]:
+        raise CardError(f"it lacks {' and '.join(missing)}")
+    card.sources = sources
+    return card
+
+
+def _figure(entry: Any) -> tuple[Any, str]:
+    """A figure stands alone, or with its source."""
+    if isinstance(entry, dict) and "value" in entry:
+        return entry["value"], str(entry.get("source") or "").encode(errors="replace").decode()
+    return entry, ""
+
+
+def _coerce(key: str, value: Any) -> Any:
+    """Accepts the other ways to write the same figure: 8.6 for "8.6", 2.4e10, "108"."""
+    if isinstance(value, bool):
+        return value if key == "integrated" else None
+    if isinstance(value, str):
+        value = value.strip()
+    if key == "compute_capability":
+        return str(float(value)) if isinstance(value, int | float) and abs(value) < 100 else value
+    whole = value.is_integer() if isinstance(value, float) else str(value).isdecimal()
+    return int(value) if whole and _NUMBER in _EXPECTED[key] and len(str(value)) < 30 else value
+
+
+def _decode(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise CardError(error.strerror) from None
+    if len(content) > _LARGEST_FILE:
+        raise CardError("it is larger than 1 MiB")
+    try:
+        try:
+            text = content.decode(json.detect_encoding(content))
+        except UnicodeDecodeError:
+            text = content.decode("cp1252")
+        fields = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise CardError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError):
+        raise CardError("it is not valid JSON") from None
+    if not isinstance(fields, dict):
+        raise CardError("it must hold one JSON object")
+    return fields
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise CardError(f"{key!r} is given twice")
+    return dict(pairs)

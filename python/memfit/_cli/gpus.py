@@ -1,0 +1,48 @@
+"""`memfit gpus`"""
+
+import argparse
+from typing import Any
+
+from memfit import _cards
+from memfit._cli import outputs
+from memfit._core import Card
+from memfit._report import cards
+
+
+def add_to(verbs: Any) -> None:
+    parser = verbs.add_parser(
+        "gpus",
+        help="list the cards that memfit knows",
+        description="Lists the card catalogue, or one card with the source of each figure.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("card", nargs="?", metavar="NAME", help="a card's name, or a card file")
+    parser.add_argument("--json", metavar="FILE", help="write JSON instead; - is standard output")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    outputs.check("--json", arguments.json)
+    one = arguments.card is not None
+    chosen = [_cards.choose(arguments.card)] if one else _cards.catalogue().cards()
+    if arguments.json is not None:
+        outputs.write_json(arguments.json, {"schema": 1, "cards": list(map(_as_json, chosen))})
+    elif one:
+        cards.show_card(chosen[0])
+    else:
+        cards.show_catalogue(chosen)
+    return 0
+
+
+def _as_json(card: Card) -> dict[str, Any]:
+    return {
+        "id": card.id,
+        "name": card.name,
+        "compute_capability": card.compute_capability,
+        "sm_count": card.sm_count,
+        "l2_bytes": card.l2_bytes,
+        "total_bytes": card.total_bytes,
+        "overhead_range_bytes": [card.overhead_low_bytes, card.overhead_high_bytes],
+        "integrated": card.integrated,
+        "sources": card.sources,
+    }

@@ -1,0 +1,163 @@
+"""`memfit predict`"""
+
+import argparse
+import math
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from memfit import _cards
+from memfit._cli import outputs
+from memfit._core import Card, CardError
+from memfit._errors import MemfitError, UsageError
+from memfit._predict.interpreter import python_for_scripts
+from memfit._predict.paths import VIRTUAL_GPU
+from memfit._predict.prediction import predict
+from memfit._predict.request import Request, virtual_uuids
+from memfit._report import terminal
+from memfit._report.progress import ProgressLog
+
+_EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
+_AUTO_STEPS = 500
+_MOST_GPUS = 64
+_CARD_WITHOUT_LIMIT = "a100-80gb"
+
+
+def add_to(verbs: Any) -> None:
+    parser = verbs.add_parser(
+        "predict",
+        help="predict a job's GPU memory without a GPU",
+        usage="memfit predict [OPTIONS] (SCRIPT.py ARGS... | -- COMMAND...)",
+        description="Runs an unmodified PyTorch job on a virtual GPU and says whether it fits.",
+        epilog="Exits with 0 if it fits, 1 if it does not, 2 for a usage error and 3 for unknown.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--gpu", metavar="NAME", help="a card from `memfit gpus`, or a card file (.json)")
+    add("--gpus", metavar="N", type=_card_count, help="how many cards the machine has (default 1)")
+    add(
+        "--steps",
+        metavar="auto|all|N",
+        type=_steps,
+        default="auto",
+        help=f"auto (the default) stops once memory has settled, or after {_AUTO_STEPS} steps",
+    )
+    add("--timeout", metavar="SECONDS", type=_seconds, default=3600.0, help="default 3600")
+    add(
+        "--allow-writes",
+        metavar="DIR",
+        action="append",
+        default=[],
+        help="let the job really write in this folder; may be repeated",
+    )
+    add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
+    add("-o", metavar="FILE.memfit", dest="recording", help="keep the recording")
+    add("job", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    outputs.check("--json", arguments.json)
+    outputs.check("-o", arguments.recording)
+    log = ProgressLog()
+    request = _request(arguments, log)
+    if not VIRTUAL_GPU.exists():
+        raise MemfitError("the virtual GPU runs on Linux only")
+    log.say(
+        f"running the job on a virtual {request.card.name}"
+        + ("" if request.limited else " without a limit")
+    )
+    with predict(request, arguments.timeout, log) as prediction:
+        terminal.show(prediction.report)
+        if arguments.json is not None:
+            outputs.write_json(arguments.json, prediction.report)
+        if arguments.recording is not None and prediction.recording is not None:
+            outputs.write_recording(arguments.recording, prediction.recording)
+        elif arguments.recording is not None:
+            log.warn(f"there is no recording to write to {arguments.recording}")
+    return _EXIT_CODES[prediction.report["verdict"]]
+
+
+def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
+    command = _command(arguments.job, arguments.words)
+    allowed = [_writable_folder(name) for name in arguments.allow_writes]
+    card, uuids = _machine(arguments.gpu)
+    if arguments.gpu is None and any(word.split("=")[0] == "--gpu" for word in arguments.job):
+        log.warn("--gpu comes after the script, so it goes to the job and not to memfit")
+    return Request(
+        command=command,
+        card=card or _cards.choose(_CARD_WITHOUT_LIMIT),
+        uuids=virtual_uuids(arguments.gpus or 1) if arguments.gpus or not uuids else uuids,
+        limited=card is not None,
+        until_settled=arguments.steps == "auto",
+        max_steps={"auto": _AUTO_STEPS, "all": None}.get(arguments.steps, arguments.steps),
+        allowed_writes=allowed,
+        job_output=sys.stderr.fileno() if arguments.json == outputs.STANDARD_OUTPUT else None,
+    )
+
+
+def _machine(name: str | None) -> tuple[Card | None, list[str]]:
+    if name is not None:
+        return _cards.choose(name), []
+    try:
+        own = _cards.catalogue().own_card()
+    except CardError as error:
+        raise UsageError(f"{error}. Name a card or a card file with --gpu.") from None
+    return (own.card, own.uuids) if own else (None, [])
+
+
+def _command(job: list[str], words: list[str]) -> list[str]:
+    # Whether argparse keeps the separator depends on the Python release.
+    job = job[1:] if job[:1] == ["--"] else job
+    if not job:
+        raise UsageError("name a script to run, or a command after --")
+    program = job[0]
+    is_script = program.endswith(".py") and not os.access(program, os.X_OK)
+    if words[-len(job) - 1] == "--" and not is_script:
+        if shutil.which(program) is None:
+            raise UsageError(f"no such command, or not executable: {program}")
+        return job
+    script = Path(program)
+    if not script.exists():
+        hint = f". To run a command, write `-- {program} ...`" if shutil.which(program) else ""
+        raise UsageError(f"no such script: {program}{hint}")
+    if script.is_dir() and not (script / "__main__.py").exists():
+        raise UsageError(f"{program} is a folder, not a script")
+    if script.suffix == ".sh":
+        raise UsageError(f"{program} is not Python. To run it, write `-- bash {program} ...`")
+    if script.suffix == ".ipynb":
+        raise UsageError(f"{program} is a notebook: export it with `jupyter nbconvert --to script`")
+    return [python_for_scripts(), *job]
+
+
+def _writable_folder(name: str) -> Path:
+    folder = Path(name).expanduser()
+    if not name or not folder.is_dir():
+        raise UsageError(f"--allow-writes {name}: there is no such folder")
+    return folder.resolve()
+
+
+def _steps(text: str) -> str | int:
+    if text in ("auto", "all"):
+        return text
+    if not text.isdecimal() or not 1 <= int(text) < 1 << 63:
+        raise argparse.ArgumentTypeError(f"{text!r} is not auto, all or a number from 1 up")
+    return int(text)
+
+
+def _card_count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MOST_GPUS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_MOST_GPUS}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    return seconds

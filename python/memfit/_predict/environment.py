@@ -1,0 +1,77 @@
+"""The environment in which a predicted job runs."""
+
+import os
+from pathlib import Path
+
+from memfit._predict.paths import BOOT_DIR, VIRTUAL_GPU
+from memfit._predict.request import Request
+
+# Choices tuned on invented timings must reach no real run, and a warm cache changes the order of
+# allocations.
+_CACHES = {
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TRITON_CACHE_DIR": "triton",
+    "PYTORCH_KERNEL_CACHE_PATH": "kernels",
+    "CUDA_CACHE_PATH": "cuda",
+}
+_SWITCHED_OFF = {
+    "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
+    "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE": "0",
+    "WANDB_MODE": "disabled",
+    "SWANLAB_MODE": "disabled",
+    "NEPTUNE_MODE": "debug",
+    "COMET_MODE": "DISABLED",
+    "COMET_START_ONLINE": "0",
+    "CLEARML_OFFLINE_MODE": "1",
+    "DISABLE_MLFLOW_INTEGRATION": "TRUE",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+def recordings_dir(scratch: Path) -> Path:
+    return scratch / "recordings"
+
+
+def prepare(request: Request, scratch: Path) -> dict[str, str]:
+    """Fills the job's private folder, whose path is safe in lists, and returns its variables."""
+    libraries = scratch / "lib"
+    for folder in (libraries, recordings_dir(scratch), *(scratch / c for c in _CACHES.values())):
+        folder.mkdir(parents=True)
+    for name in ("libcuda.so", "libcuda.so.1", "libnvidia-ml.so", "libnvidia-ml.so.1"):
+        (libraries / name).symlink_to(VIRTUAL_GPU)
+    (scratch / "boot").symlink_to(BOOT_DIR)
+
+    variables = os.environ | _SWITCHED_OFF | _virtual_machine(request, scratch)
+    variables |= {name: str(scratch / folder) for name, folder in _CACHES.items()}
+    variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch / 'mlflow.db'}"
+    variables["TRITON_LIBCUDA_PATH"] = str(libraries)
+    for name, first in (
+        ("LD_PRELOAD", libraries / "libcuda.so.1"),
+        ("LD_LIBRARY_PATH", libraries),
+        ("PYTHONPATH", scratch / "boot"),
+    ):
+        variables[name] = os.pathsep.join(filter(None, [str(first), variables.get(name)]))
+    return variables
+
+
+def _virtual_machine(request: Request, scratch: Path) -> dict[str, str]:
+    """What src/vgpu/core/settings.cpp reads."""
+    card = request.card
+    settings = {
+        "NAME": card.name,
+        "CAPABILITY": card.capability,
+        "SM_COUNT": card.sm_count,
+        "L2_BYTES": card.l2_bytes or 0,
+        "INTEGRATED": int(card.integrated),
+        "TOTAL": card.total_bytes,
+        "OVERHEAD_LOW": card.overhead_low_bytes,
+        "OVERHEAD_HIGH": card.overhead_high_bytes,
+        "UNLIMITED": int(not request.limited),
+        "UUIDS": ",".join(request.uuids),
+        "RECORDING_DIR": recordings_dir(scratch),
+        "UNTIL_SETTLED": int(request.until_settled),
+        "MAX_STEPS": request.max_steps or 0,
+    }
+    return {f"MEMFIT_VGPU_{name}": str(value) for name, value in settings.items()}

@@ -1,0 +1,130 @@
+"""Starts one run of a job under the guard, and follows it to its end."""
+
+import contextlib
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from memfit._core import Progress, Run
+from memfit._predict import environment
+from memfit._predict.guard import Change, Guard
+from memfit._predict.paths import NATIVE_DIR
+from memfit._predict.request import Request
+
+_POLL_SECONDS = 0.1
+# For a job that has been told to stop to run its own clean-up.
+_GRACE_SECONDS = 10
+# A job that failed with less than this left has most likely failed for it.
+_LOW_DISK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    run: Run
+    changes: list[Change]
+    weaknesses: list[str]
+
+
+class Deadline:
+    """The time limit and the user's Ctrl-C, which hold across all runs of a prediction."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._start = time.monotonic()
+        self._interrupted = False
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def reached(self) -> tuple[str, str] | None:
+        if self._interrupted:
+            return "interrupted", ""
+        return ("timeout", f"{self._seconds:g}") if self.elapsed() >= self._seconds else None
+
+    @contextlib.contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        def interrupt(*_: object) -> None:
+            self._interrupted = True
+
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        heard = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        previous = {number: signal.signal(number, interrupt) for number in heard}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def launch(
+    request: Request,
+    folder: Path,
+    deadline: Deadline,
+    on_progress: Callable[[Progress, float], None],
+    warn: Callable[[str], None],
+) -> Outcome:
+    """The recordings stay in `folder`. The view of the job's writes is gone when this returns."""
+    scratch = folder / "scratch"
+    variables = environment.prepare(request, scratch)
+    recordings = environment.recordings_dir(scratch)
+    guard = Guard(NATIVE_DIR, folder / "view", [scratch, *request.allowed_writes])
+    try:
+        weaknesses = guard.weaknesses()
+        for weakness in [] if request.quiet else weaknesses:
+            warn(weakness)
+        silenced = subprocess.DEVNULL if request.quiet else None
+        with subprocess.Popen(
+            guard.command(request.command),
+            env=variables,
+            stdin=silenced,
+            stdout=silenced or request.job_output,
+            stderr=silenced,
+        ) as job:
+            try:
+                cut_short = _follow(job, recordings, deadline, on_progress)
+            finally:
+                job.terminate()
+        ended = guard.outcome()
+        if ended.disk_full or (
+            ended.exit_code != 0 and shutil.disk_usage(folder).free < _LOW_DISK_BYTES
+        ):
+            cut_short = "disk_full", str(folder.parent.parent)
+        elif ended.failure:
+            cut_short = "launch", ended.failure
+    finally:
+        guard.remove()
+    kind, detail = cut_short or (None, "")
+    # A recording is empty if its process was ended, or found the disk full, while creating it.
+    files = sorted(path for path in recordings.iterdir() if _has_started(path))
+    run = Run(files, ended.exit_code, ended.signal, kind, detail.encode(errors="replace").decode())
+    return Outcome(run, ended.changes, weaknesses)
+
+
+def _follow(
+    job: "subprocess.Popen[bytes]",
+    recordings: Path,
+    deadline: Deadline,
+    on_progress: Callable[[Progress, float], None],
+) -> tuple[str, str] | None:
+    progress = Progress()
+    give_up_at = float("inf")
+    while not deadline.reached() and deadline.elapsed() < give_up_at:
+        try:
+            job.wait(_POLL_SECONDS)
+            break
+        except subprocess.TimeoutExpired:
+            for path in recordings.iterdir():
+                progress.update(path)
+        if progress.over:
+            give_up_at = min(give_up_at, deadline.elapsed() + _GRACE_SECONDS)
+        on_progress(progress, deadline.elapsed())
+    return deadline.reached()
+
+
+def _has_started(recording: Path) -> bool:
+    with recording.open("rb") as file:
+        return file.read(1).strip(b"\0") != b""

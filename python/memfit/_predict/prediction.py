@@ -1,0 +1,80 @@
+"""A whole prediction: one run, and a second without a limit if the first ran out of memory."""
+
+import contextlib
+import dataclasses
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from memfit import _cards
+from memfit._core import RecordingError, judge
+from memfit._errors import MemfitError
+from memfit._predict.guard import GuardError
+from memfit._predict.launch import Deadline, launch
+from memfit._predict.request import Request
+from memfit._report.progress import ProgressLog
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    report: dict[str, Any]
+    recording: Path | None  # Of the run on the card. It lasts as long as the `with` block.
+
+
+@contextlib.contextmanager
+def predict(request: Request, timeout_seconds: float, log: ProgressLog) -> Iterator[Prediction]:
+    deadline = Deadline(timeout_seconds)
+    with deadline.catching_signals(), _work_folder() as folder:
+        try:
+            prediction = _run(request, folder, deadline, log)
+        except (GuardError, RecordingError) as error:
+            raise MemfitError(str(error)) from error
+        except OSError as error:
+            raise MemfitError(
+                f"cannot work in {folder.parent}: {error.strerror}. Set TMPDIR to another folder."
+            ) from error
+        yield prediction
+
+
+def _run(request: Request, folder: Path, deadline: Deadline, log: ProgressLog) -> Prediction:
+    first = launch(request, folder / "1", deadline, log.update, log.warn)
+    report, recording = judge(first.run, None, _cards.catalogue())
+    if report["oom"] and request.limited and not deadline.reached():
+        log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
+        again = dataclasses.replace(
+            request,
+            limited=False,
+            until_settled=False,
+            max_steps=report["oom"]["step"] + 1,
+            allowed_writes=[],
+            quiet=True,
+        )
+        second = launch(again, folder / "2", deadline, log.update, log.warn)
+        report, recording = judge(first.run, second.run, _cards.catalogue())
+    report["card"] = request.card.id if request.limited else None
+    report["shares_host_memory"] = request.card.integrated
+    report["writes"] = [dataclasses.asdict(change) for change in first.changes]
+    report["guard_weaknesses"] = first.weaknesses
+    return Prediction(report, recording)
+
+
+@contextlib.contextmanager
+def _work_folder() -> Iterator[Path]:
+    try:
+        # LD_PRELOAD and its like have no way to quote a separator.
+        parent = Path(tempfile.gettempdir()).resolve()
+        folder = tempfile.mkdtemp(
+            prefix="memfit-", dir="/tmp" if re.search(r"[\s:;$]", str(parent)) else parent
+        )
+    except OSError as error:
+        raise MemfitError(
+            f"cannot create a temporary folder: {error.strerror}. Set TMPDIR to one with free space."
+        ) from error
+    try:
+        yield Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

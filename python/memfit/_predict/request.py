@@ -1,0 +1,23 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from memfit._core import Card
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """One run of a job on one virtual machine."""
+
+    command: list[str]
+    card: Card
+    uuids: list[str]  # One for each card of the machine.
+    limited: bool
+    until_settled: bool
+    max_steps: int | None
+    allowed_writes: list[Path]
+    job_output: int | None  # The descriptor for the job's standard output; None inherits it.
+    quiet: bool = False  # Gives the job no input, and drops all that it prints.
+
+
+def virtual_uuids(count: int) -> list[str]:
+    return [f"GPU-{index:08x}-6d65-6d66-6974-000000000000" for index in range(count)]

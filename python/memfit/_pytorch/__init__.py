@@ -1,0 +1,37 @@
+"""memfit's code inside a predicted job, and the only code that touches PyTorch.
+
+It runs in the job's own Python, so it uses the standard library, relative imports and the preloaded
+virtual GPU, and nothing else of memfit.
+"""
+
+import atexit
+import sys
+
+from . import imports
+
+
+def start() -> None:
+    """Stays cheap until torch is imported, since every Python process of the job runs it."""
+    imports.around("torch", before=_prepare, after=_attach)
+    atexit.register(_finish)
+
+
+def _prepare() -> None:
+    from . import process
+
+    process.describe()
+
+
+def _attach() -> None:
+    from . import attach
+
+    attach.attach()
+
+
+def _finish() -> None:
+    # Python leaves an uncaught exception here, whatever `sys.excepthook` the job has installed.
+    error = getattr(sys, "last_value", None)
+    if error is not None or "torch" in sys.modules:
+        from . import process
+
+        process.finish(error)

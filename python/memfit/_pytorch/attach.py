@@ -1,0 +1,37 @@
+"""Connects a freshly imported PyTorch to the virtual GPU."""
+
+import os
+
+import torch
+
+from . import internals, native, phases, process, roles
+
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+
+
+def attach() -> None:
+    if not native.AVAILABLE:
+        return
+    native.describe(b"torch_version", native.encode(torch.__version__))
+    cuda: str | None = torch.version.cuda
+    if cuda is None:
+        process.give_up("not_cuda", "ROCm" if torch.version.hip else "CPU-only")
+    if int(cuda.split(".")[0]) not in (12, 13):
+        process.give_up("cuda_version", cuda)
+    native.describe(b"cuda_version", native.encode(cuda))
+    native.set_code_origin(
+        os.fsencode(os.path.dirname(torch.__file__) + os.sep), native.Origin.FRAMEWORK
+    )
+    if missing := internals.missing():
+        process.give_up("release", missing)
+    if not native.attach(native.encode(internals.architectures())):
+        process.leave(1)
+    internals.when_cuda_starts(_describe_allocator)
+    roles.watch()
+    phases.watch()
+
+
+def _describe_allocator() -> None:
+    # Jobs set these themselves, as late as their first use of the device.
+    settings = next(filter(None, map(os.environ.get, _ALLOCATOR_VARIABLES)), "")
+    native.describe(b"allocator_settings", native.encode(settings))

@@ -1,0 +1,28 @@
+"""Python runs this at start-up in every process of a predicted job, through PYTHONPATH.
+
+The job may live in another environment, where memfit is not installed, so the package above this
+folder is loaded by its path.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+def _run(spec: importlib.machinery.ModuleSpec | None) -> None:
+    if spec is not None and spec.loader is not None:
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+def _start() -> None:
+    here = os.path.dirname(os.path.realpath(__file__))
+    package = os.path.join(os.path.dirname(here), "__init__.py")
+    _run(importlib.util.spec_from_file_location("_memfit_pytorch", package))
+    sys.modules["_memfit_pytorch"].start()
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    _run(importlib.machinery.PathFinder.find_spec("sitecustomize"))  # The one that this hides.
+
+
+_start()

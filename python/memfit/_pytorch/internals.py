@@ -1,0 +1,106 @@
+"""Every private part of PyTorch's Python that memfit uses. `missing` checks them at start-up."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_NEEDED = (
+    "_C._cuda_getArchFlags",
+    "_C._dynamo.eval_frame.set_code_exec_strategy",
+    "_C._dynamo.eval_frame._FrameAction.SKIP",
+    "_C._dynamo.eval_frame._FrameExecStrategy",
+    "_C.DisableTorchFunction",
+    "autograd._engine_run_backward",
+    "cuda._lazy_call",
+    "nn.Module._apply",
+    "utils._python_dispatch.is_traceable_wrapper_subclass",
+)
+
+
+def missing() -> str | None:
+    for path in _NEEDED:
+        try:
+            functools.reduce(getattr, path.split("."), torch)
+        except AttributeError:
+            return f"torch.{path}"
+    return None
+
+
+def architectures() -> str:
+    # The public `get_arch_list` starts CUDA, which would fix the visible devices too early.
+    return torch._C._cuda_getArchFlags() or ""
+
+
+def when_cuda_starts(callback: Callable[[], None]) -> None:
+    torch.cuda._lazy_call(callback)  # type: ignore[no-untyped-call]
+
+
+def never_compiled(function: _Function, *, callees: bool) -> _Function:
+    """Keeps torch.compile from starting a graph in `function`, and perhaps in what it calls."""
+    frames = torch._C._dynamo.eval_frame
+    action = frames._FrameAction
+    strategy = frames._FrameExecStrategy(action.SKIP, action.SKIP if callees else action.DEFAULT)
+    frames.set_code_exec_strategy(function.__code__, strategy)
+    return function
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+    """Replaces `owner.name` with what `wrapper` makes of it."""
+    original = getattr(owner, name)
+    setattr(
+        owner, name, never_compiled(functools.wraps(original)(wrapper(original)), callees=False)
+    )
+
+
+def wrap_backward(wrapper: Callable[[Any], Any]) -> None:
+    """`Tensor.backward`, `autograd.backward` and `autograd.grad` all come through here."""
+    wrap(torch.autograd, "_engine_run_backward", wrapper)
+
+
+def wrap_module_conversion(wrapper: Callable[[Any], Any]) -> None:
+    """`to`, `cuda`, `half` and the rest, once for each submodule."""
+    wrap(torch.nn.Module, "_apply", wrapper)
+
+
+def own_tensors(module: torch.nn.Module) -> tuple[list[Any], list[Any]]:
+    """Parameters and buffers, without running any method that the job may have overridden."""
+    state = module.__dict__
+    return list(state.get("_parameters", {}).values()), list(state.get("_buffers", {}).values())
+
+
+def submodules(root: torch.nn.Module) -> Iterator[torch.nn.Module]:
+    pending, seen = [root], {id(root)}
+    while pending:
+        module = pending.pop()
+        yield module
+        for child in module.__dict__.get("_modules", {}).values():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                pending.append(child)
+
+
+def addresses(values: list[Any]) -> list[int]:
+    """Where the device tensors among `values` keep their data."""
+    found = []
+    with torch._C.DisableTorchFunction():
+        for value in values:
+            if not isinstance(value, torch.Tensor) or not value.is_cuda:
+                continue
+            if torch.utils._python_dispatch.is_traceable_wrapper_subclass(value):
+                found += addresses([getattr(value, name) for name in value.__tensor_flatten__()[0]])
+            elif not _is_fake(value):
+                try:
+                    found.append(value.data_ptr())
+                except RuntimeError:  # Sparse, or wrapped by torch.func: it has no storage.
+                    continue
+    return found
+
+
+def _is_fake(tensor: torch.Tensor) -> bool:
+    fake = sys.modules.get("torch._subclasses.fake_tensor")
+    return fake is not None and isinstance(tensor, fake.FakeTensor)

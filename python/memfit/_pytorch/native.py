@@ -1,0 +1,79 @@
+"""The virtual GPU's own entry points (src/vgpu/job/agent_api.cpp)."""
+
+import ctypes
+import enum
+import os
+from collections.abc import Sequence
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+_process = ctypes.PyDLL(None)
+# False in a child that the job started without LD_PRELOAD.
+AVAILABLE = hasattr(_process, "memfit_attach")
+
+
+# These three mirror src/recording/records.hpp.
+class Phase(enum.IntEnum):
+    FORWARD = 1
+    INFERENCE = 2
+    BACKWARD = 3
+    OPTIMIZER = 4
+
+
+class Category(enum.IntEnum):
+    PARAMETERS = 0
+    GRADIENTS = 1
+    OPTIMIZER = 2
+    INPUTS = 4
+    OTHER = 7
+
+
+class Origin(enum.IntEnum):
+    USER = 0
+    LIBRARY = 1
+    FRAMEWORK = 2
+
+
+def _declare(name: str, result: Any, *arguments: Any) -> Any:
+    if not AVAILABLE:
+        return lambda *_: None
+    function = getattr(_process, f"memfit_{name}")
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+describe = _declare("describe", None, c_char_p, c_char_p)
+set_code_origin = _declare("set_code_origin", None, c_char_p, c_int)
+give_up = _declare("give_up", None, c_char_p, c_char_p)
+attach = _declare("attach", c_bool, c_char_p)
+begin = _declare("begin", c_bool, c_int, c_uint64)
+end = _declare("end", c_bool, c_int, c_uint64, c_bool)
+optimizer_created = _declare("optimizer_created", None, c_uint64)
+optimizer_destroyed = _declare("optimizer_destroyed", None, c_uint64)
+expect_training = _declare("expect_training", None)
+assume = _declare("assume", None, c_char_p)
+finish = _declare("finish", None)
+exiting = _declare("exiting", None, c_uint32)
+_label = _declare("label", None, c_int, c_void_p, c_size_t)
+_failed = _declare("failed", None, c_char_p, c_char_p, c_void_p, c_void_p, c_void_p, c_size_t)
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def label(category: Category, addresses: Sequence[int]) -> None:
+    _label(category, (c_uint64 * len(addresses))(*addresses), len(addresses))
+
+
+def failed(kind: str, message: str, frames: Sequence[tuple[str, str, int]]) -> None:
+    """`frames` holds file, function and line, innermost first."""
+    depth = len(frames)
+    _failed(
+        encode(kind),
+        encode(message),
+        (c_char_p * depth)(*(os.fsencode(file) for file, _, _ in frames)),
+        (c_char_p * depth)(*(encode(function) for _, function, _ in frames)),
+        (c_uint32 * depth)(*(line for _, _, line in frames)),
+        depth,
+    )

@@ -1,0 +1,151 @@
+"""Marks forward calls, backward passes and optimizer steps, and stops the job when told to.
+
+Global module hooks would be simpler, but torch.compile traces them, and they make every module
+take a slower path.
+"""
+
+import functools
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from . import internals, native, process, roles
+from .native import Origin, Phase
+
+_TRAINING = re.compile(rb"^[^#\n]*(\.backward\(|\boptim\.[A-Z]|Trainer\()", re.MULTILINE)
+
+
+class _Thread(threading.local):
+    in_module = False
+
+
+_thread = _Thread()
+
+
+def watch() -> None:
+    for helper in (
+        _begin_call,
+        _end_call,
+        _begin,
+        _end_backward,
+        _optimizer_created,
+        _before,
+        _after,
+    ):
+        internals.never_compiled(helper, callees=True)
+    internals.wrap(torch.nn.Module, "__call__", _watch_calls)
+    internals.wrap_backward(_watch_backward)
+    internals.wrap(torch.optim.Optimizer, "__init__", _watch_construction)
+    register_optimizer_step_pre_hook(_before)
+    register_optimizer_step_post_hook(_after)
+
+
+def _watch_calls(call: Callable[..., Any]) -> Callable[..., Any]:
+    def call_watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or _thread.in_module:
+            return call(module, *args, **kwargs)
+        phase, is_model = _begin_call(module, (args, kwargs))
+        try:
+            result = call(module, *args, **kwargs)
+        except BaseException:
+            _end_call(phase, module, completed=False)
+            raise
+        if not _end_call(phase, module, completed=is_model):
+            process.stop()
+        return result
+
+    return call_watched
+
+
+def _begin_call(module: torch.nn.Module, arguments: Any) -> tuple[Phase, bool]:
+    phase = Phase.FORWARD if torch.is_grad_enabled() else Phase.INFERENCE
+    is_model = roles.name_call(module, arguments)
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        _look_for_training(frame.f_code.co_filename)
+        frame = frame.f_back
+    _begin(phase, id(module))
+    _thread.in_module = True
+    return phase, is_model
+
+
+def _end_call(phase: Phase, module: torch.nn.Module, completed: bool) -> bool:
+    _thread.in_module = False
+    return bool(native.end(phase, id(module), completed))
+
+
+@functools.cache
+def _look_for_training(file: str) -> None:
+    """A job that evaluates before it trains must not be taken for one that only evaluates."""
+    origins = process.code_origins()
+    if any(file.startswith(prefix) for prefix in origins if origins[prefix] != Origin.USER):
+        return
+    try:
+        with open(file, "rb") as source:
+            if _TRAINING.search(source.read()):
+                native.expect_training()
+    except OSError:
+        return
+
+
+def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:
+    def run_watched(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return run(*args, **kwargs)
+        _begin(Phase.BACKWARD, 0)
+        try:
+            result = run(*args, **kwargs)
+        except BaseException:
+            _end_backward(completed=False)
+            raise
+        if not _end_backward(completed=True):
+            process.stop()
+        return result
+
+    return run_watched
+
+
+def _end_backward(completed: bool) -> bool:
+    roles.name_gradients()
+    return bool(native.end(Phase.BACKWARD, 0, completed))
+
+
+def _watch_construction(construct: Callable[..., None]) -> Callable[..., None]:
+    def construct_watched(optimizer: torch.optim.Optimizer, /, *args: Any, **kwargs: Any) -> None:
+        construct(optimizer, *args, **kwargs)
+        _optimizer_created(optimizer)
+
+    return construct_watched
+
+
+def _optimizer_created(optimizer: torch.optim.Optimizer) -> None:
+    native.optimizer_created(id(optimizer))
+    weakref.finalize(optimizer, native.optimizer_destroyed, id(optimizer)).atexit = False
+
+
+def _before(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
+    if not torch.compiler.is_compiling():
+        roles.name_optimizer(optimizer)
+        _begin(Phase.OPTIMIZER, id(optimizer))
+
+
+def _after(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
+    if not torch.compiler.is_compiling():
+        roles.name_optimizer(optimizer)
+        if not native.end(Phase.OPTIMIZER, id(optimizer), True):
+            process.stop()
+
+
+def _begin(phase: Phase, actor: int) -> None:
+    if not native.begin(phase, actor):
+        process.stop()

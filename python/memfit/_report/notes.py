@@ -1,0 +1,91 @@
+"""What a reader must know before relying on a report."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from memfit._report.text import counted, place, printable, size
+
+_PLACES_SHOWN = 3
+_WARNINGS = {
+    "device_read": "The job read values back from the GPU{at}. Kernels do not run, so it read "
+    "zeros. If it decides anything by them, these figures may be far too low.",
+}
+_NOTES = {
+    "managed_memory": "Managed memory{at} is not counted: the driver pages it out when it must.",
+    "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
+    "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",
+    "no_compiler": "With no C compiler or Python.h here, eager operators did not use Triton.",
+}
+_STEP_KINDS = {
+    "optimizer": "an optimizer step",
+    "backward": "a backward pass",
+    "forward": "a forward call",
+}
+
+
+def warnings(report: dict[str, Any]) -> Iterator[str]:
+    """Reasons why the figures may be badly wrong."""
+    yield from _assumptions(report, _WARNINGS)
+    coverage = report["coverage"]
+    if report["verdict"] in ("fits", "grows") and coverage["step_kind"] == "optimizer":
+        if report["steps"] == 0:
+            yield "The job has an optimizer, but it never stepped. Training needs more than this."
+        elif not coverage["backward_seen"]:
+            yield "The job has an optimizer, but ran no backward pass. Training needs more than this."
+    if report["verdict"] == "fits" and coverage["stopped_by"] == "limit":
+        yield (
+            f"Stopped at the limit of {counted(report['steps'], 'step')}, and later steps may need "
+            "more. --steps all runs the job to its end."
+        )
+
+
+def notes(report: dict[str, Any]) -> Iterator[str]:
+    yield _coverage(report)
+    job = report["job"]
+    setup = [f"torch {report['torch_version']}"]
+    if job["attention"]:
+        setup.append(f"{' and '.join(job['attention'])} attention")
+    setup.append(f"allocator settings {job['allocator_settings'] or 'default'}")
+    yield printable(f"Holds for {', '.join(setup)}.")
+    for device in report["devices"]:
+        if device["modelled_bytes"]:
+            yield (
+                f"{size(device['modelled_bytes'])} of the peak is modelled: buffers whose size "
+                "only NVIDIA's libraries know."
+            )
+    if report["shares_host_memory"]:
+        yield "This card shares its memory with the host, whose own use is not counted."
+    yield from _assumptions(report, _NOTES)
+
+
+def _coverage(report: dict[str, Any]) -> str:
+    coverage, steps = report["coverage"], report["steps"]
+    text = f"Covered {counted(steps, 'step')}"
+    if steps:
+        text += f" (a step ends with {_STEP_KINDS[coverage['step_kind']]})"
+    where = f" at {place(coverage['stopped_at'])}" if coverage["stopped_at"] else ""
+    text += {
+        "end": ", to the job's own end.",
+        "settled": f". Memory had settled, so the job was stopped{where} and nothing later was run.",
+        "limit": f", until the job was stopped{where}.",
+        "oom": ", until memory ran out.",
+        "error": ", until the job failed.",
+    }[coverage["stopped_by"]]
+    if coverage["stopped_by"] != "end" and coverage["backward_seen"]:
+        text += "" if coverage["evaluation_seen"] else " No evaluation was seen."
+    return text
+
+
+def _assumptions(report: dict[str, Any], messages: dict[str, str]) -> Iterator[str]:
+    by_kind = defaultdict(list)
+    for assumption in sorted(report["assumptions"], key=lambda entry: -entry["count"]):
+        by_kind[assumption["kind"]].append(assumption)
+    for kind, message in messages.items():
+        if kind in by_kind:
+            places = [place(entry) for entry in by_kind[kind] if entry["file"]]
+            hidden = len(places) - _PLACES_SHOWN
+            listed = ", ".join(places[:_PLACES_SHOWN]) + (
+                f" and {hidden} more" if hidden > 0 else ""
+            )
+            yield message.format(at=f" at {listed}" if places else "")

@@ -1,0 +1,62 @@
+"""Why a verdict is unknown, and what to do about it."""
+
+import contextlib
+import signal
+from typing import Any
+
+from memfit._report.text import place, printable
+
+_INSTALL = (
+    "On Linux, `pip install torch` gives a CUDA build, which runs here without a GPU. "
+    "To use another environment, write `-- /path/to/python script.py`."
+)
+_MESSAGES = {
+    "no_torch": "PyTorch is not installed for {python}. " + _INSTALL,
+    "not_cuda": "torch {torch} is a {detail} build, and predictions need a CUDA build. "
+    "Run `pip uninstall torch` first. " + _INSTALL,
+    "cuda_version": "torch {torch} is built for CUDA {detail}. The virtual GPU has CUDA 12 and 13.",
+    "architecture": "torch {torch} cannot run on this card: it has kernels for {detail} only.",
+    "release": "memfit cannot follow torch {torch}, which lacks {detail}.",
+    "allocator": "memfit lost track of PyTorch's allocator: {detail}.",
+    "call": "the job called {detail}{at}, which the virtual GPU does not model.",
+    "own_runtime": "the job uses {detail}{at}, which has its own copy of the CUDA runtime, so memfit "
+    "cannot see what it allocates.",
+    "other_allocator": "the job takes GPU memory without PyTorch's caching allocator.",
+    "address_space": "this machine refused {detail} bytes of address space. "
+    "Lift `ulimit -v`, or turn strict overcommit off.",
+    "several_processes": "{detail} processes of the job use the GPU, and memfit follows only one.",
+    "not_attached": "memfit's hooks were not loaded into the job's Python. "
+    "Do not run it with -I, -E or -S, and extend PYTHONPATH rather than replace it.",
+    "exception": "the job raised {detail}{at}.",
+    "exit": "the job exited with code {detail}.",
+    "signal": "the job was killed by {detail}.",
+    "vanished": "the process that used the GPU was killed.",
+    "launch": "the job could not be started: {detail}.",
+    "timeout": "the time limit of {detail} s ended the job. Raise it with --timeout.",
+    "interrupted": "the job was interrupted.",
+    "disk_full": "the disk is full. Free some space, or set TMPDIR to a folder on another disk.",
+    "no_progress": "the job kept running{at}, but its optimizer made no step.",
+    "no_gpu_use": "the job never used the GPU. Does it move its model to `cuda`?",
+}
+
+
+def explain(report: dict[str, Any]) -> str:
+    problem, job = report["problem"], report["job"]
+    kind, detail = problem["kind"], problem["detail"].strip().partition("\n")[0].rstrip(".")
+    if kind == "signal":
+        with contextlib.suppress(ValueError):
+            detail = signal.Signals(int(detail)).name
+    message = _MESSAGES.get(kind, kind + ": {detail}").format(
+        detail=detail[:400],
+        at=f" at {place(problem)}" if problem["file"] else "",
+        python=job["python"] or "the job's Python",
+        torch=report["torch_version"],
+    )
+    if job["devices_hidden_by"] is not None:
+        message += (
+            f" CUDA_VISIBLE_DEVICES={job['devices_hidden_by']!r} hides every virtual card: "
+            "unset it, or add cards with --gpus."
+        )
+    elif kind == "no_gpu_use" and report["coverage"]["stopped_by"] != "end":
+        message += " If it only does so later, use --steps all."
+    return printable(message)

@@ -1,0 +1,181 @@
+"""The report in a terminal: the answer first, then its causes, then its limits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from memfit._report import notes, problems
+from memfit._report.text import console, counted, mebibyte_range, place, printable, short_path, size
+
+_BAR_WIDTH = 24
+_HOLDERS_SHOWN = 5
+_WRITES_SHOWN = 10
+_CATEGORY_NAMES = {"optimizer": "optimizer state"}
+_PHASES = {
+    "setup": "set-up",
+    "forward": "forward pass",
+    "backward": "backward pass",
+    "optimizer": "optimizer step",
+    "between": "outside the model",
+}
+
+Report = dict[str, Any]
+
+
+def show(report: Report) -> None:
+    screen = console(stderr=True)
+    bar = "█" if screen.encoding.startswith("utf") else "#"
+    for section in _sections(report, bar):
+        screen.print()
+        for part in section:
+            screen.print(part, soft_wrap=isinstance(part, Text | str))
+
+
+def _sections(report: Report, bar: str) -> Iterator[list[RenderableType]]:
+    yield [_headline(report), *_causes(report)]
+    devices = [device for device in report["devices"] if device["peak"]]
+    for warning in notes.warnings(report) if devices else ():
+        yield [Text.assemble(("WARNING ", "bold yellow"), (warning, "yellow"))]
+    for device in devices:
+        name = [f"cuda:{device['index']}"] if len(devices) > 1 else []
+        yield [*name, _figures(device)]
+        if device["peak_allocated_bytes"]:
+            yield _breakdown(device, bar)
+            yield ["Lines that hold most at the peak", _holders(device)]
+    if report["card"] is None and report["cards"]:
+        yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
+    if report["writes"]:
+        yield _writes(report["writes"])
+    if devices:
+        yield [Text(note, style="dim") for note in notes.notes(report)]
+
+
+def _headline(report: Report) -> Text:
+    verdict, card = report["verdict"], printable(report["card"] or "")
+    if verdict == "unknown":
+        return Text.assemble(("UNKNOWN", "bold yellow"), ": ", problems.explain(report))
+    if verdict == "oom":
+        return Text.assemble(("DOES NOT FIT", "bold red"), f" on {card or 'any known card'}")
+    if verdict == "grows":
+        step = report["growth"]["oom_at_step"]
+        where = card or "even the largest card"
+        return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
+    fullest = max(report["devices"], key=lambda device: device["peak_total_bytes"])
+    if not card:
+        fitting = counted(len(report["cards"]), "card")
+        needs = size(fullest["peak_total_bytes"])
+        return Text.assemble(("FITS", "bold green"), f" on {fitting}: it needs about {needs}")
+    spare = f" on {card}, with {size(fullest['headroom_bytes'])} to spare"
+    if report["tight"]:
+        warning = ". A larger context, within the range seen on this card, would use that up."
+        return Text.assemble(("FITS, BUT TIGHT", "bold yellow"), spare, warning)
+    return Text.assemble(("FITS", "bold green"), spare)
+
+
+def _causes(report: Report) -> Iterator[RenderableType]:
+    rows = []
+    if oom := report["oom"]:
+        rows += _failure(oom, report["card"] is not None)
+    if growth := report["growth"]:
+        text = f"{size(growth['bytes_per_step'])} a step stays allocated, most from {place(growth)}"
+        if report["verdict"] == "fits":
+            text += f"; the card would be full near step {growth['oom_at_step']:,}"
+        rows.append(("Growth", f"{text} (modelled)"))
+    if rows:
+        yield _grid(rows, "left", "left")
+
+
+def _failure(oom: dict[str, Any], limited: bool) -> list[tuple[str, str]]:
+    rows = [("Where", f"step {oom['step']}, {_PHASES[oom['phase']]}, {place(oom)}")]
+    if limited:
+        held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
+        rows.append(("Request", f"{size(oom['requested_bytes'])}, with {held}"))
+    if oom["own_limit"]:
+        cause = "capacity: the job limits itself to a fraction of the card"
+    elif oom["cause"] == "fragmentation":
+        cause = "fragmentation: live memory and the request would have fitted together"
+    else:
+        cause = "capacity: live memory and the request are more than the card holds"
+    rows.append(("Cause", cause))
+    if oom["caught"]:
+        rows.append(("Caught", "the job caught this error and carried on"))
+    if oom["needed_bytes"] is None:
+        return [*rows, ("Needs", "unknown: the run without a limit did not finish")]
+    rows.append(("Needs", f"{size(oom['needed_bytes'])} (predicted by a run without a limit)"))
+    smallest = oom["smallest_card"]
+    return [
+        *rows,
+        ("Smallest card", f"{smallest} (modelled)" if smallest else "none has that much"),
+    ]
+
+
+def _figures(device: dict[str, Any]) -> RenderableType:
+    basis = device["basis"].replace("-", " ")
+    overhead = mebibyte_range(*device["overhead_range_bytes"])
+    rows = [
+        ("Peak allocated", size(device["peak_allocated_bytes"]), basis),
+        ("Peak reserved", size(device["peak_reserved_bytes"]), basis),
+    ]
+    if device["outside_allocator_bytes"]:
+        rows.append(("Outside PyTorch", size(device["outside_allocator_bytes"]), basis))
+    rows += [
+        ("Context overhead", size(device["overhead_bytes"]), f"modelled ({overhead})"),
+        ("Peak in nvidia-smi", size(device["peak_total_bytes"]), f"{basis}, with the overhead"),
+    ]
+    if device["capacity_bytes"] is not None:
+        rows.append(("Capacity", size(device["capacity_bytes"]), printable(device["name"])))
+    if (headroom := device["headroom_bytes"]) is not None:
+        rows.append(("Headroom" if headroom >= 0 else "Short by", size(abs(headroom)), basis))
+    return _grid(rows, "left", "right", "left")
+
+
+def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
+    peak, total = device["peak"], device["peak_allocated_bytes"]
+    rows = [
+        (
+            _CATEGORY_NAMES.get(category, category),
+            size(count),
+            f"{count / total:.0%}",
+            bar * round(_BAR_WIDTH * count / total),
+        )
+        for category, count in device["at_peak"].items()
+        if count
+    ]
+    title = f"At the peak: step {peak['step']}, {_PHASES[peak['phase']]}, {place(peak)}"
+    return [title, _grid(rows, "left", "right", "right", "left")]
+
+
+def _holders(device: dict[str, Any]) -> RenderableType:
+    rows = [
+        (size(line["bytes"]), _CATEGORY_NAMES.get(line["category"], line["category"]), place(line))
+        for line in device["holders"][:_HOLDERS_SHOWN]
+    ]
+    return _grid(rows, "right", "left", "left")
+
+
+def _cards(cards: list[dict[str, Any]]) -> RenderableType:
+    rows = [
+        (card["id"], f"{size(card['headroom_bytes'])} to spare", "tight" if card["tight"] else "")
+        for card in cards
+    ]
+    return _grid(rows, "left", "right", "left")
+
+
+def _writes(writes: list[dict[str, Any]]) -> list[RenderableType]:
+    rows = [(change["kind"], short_path(change["path"])) for change in writes[:_WRITES_SHOWN]]
+    if len(writes) > len(rows):
+        rows.append(("", f"and {len(writes) - len(rows):,} more, which --json lists"))
+    return ["Writes that were discarded (--allow-writes keeps them)", _grid(rows, "left", "left")]
+
+
+def _grid(rows: list[Any], *alignments: Any) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    for column, alignment in enumerate(alignments, 1):
+        table.add_column(justify=alignment, no_wrap=column < len(alignments), overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return Padding(table, (0, 0, 0, 2), expand=False)

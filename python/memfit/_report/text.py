@@ -1,0 +1,48 @@
+"""How figures and the user's own words are written."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+_UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+
+
+def console(*, stderr: bool) -> Console:
+    """One that never reads markup into a file name or a message."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Shows control characters instead of sending them to the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return "unknown"
+    for unit, scale in _UNITS:
+        if abs(count) >= scale:
+            return f"{count / scale:.{2 if scale >= 1 << 30 else 1}f} {unit}"
+    return f"{count} B"
+
+
+def mebibyte_range(low: int, high: int) -> str:
+    return f"{low / (1 << 20):.0f}-{high / (1 << 20):.0f} MiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_path(name: str) -> str:
+    with contextlib.suppress(ValueError, OSError):
+        name = str(Path(name).relative_to(Path.cwd()))
+    return printable(name)
+
+
+def place(located: dict[str, Any]) -> str:
+    if located["file"] is None:
+        return "an unknown line"
+    return f"{short_path(located['file'])}:{located['line']}"

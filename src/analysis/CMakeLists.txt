@@ -1,0 +1,3 @@
+add_library(memfit_analysis STATIC
+  blocks.cpp ending.cpp growth.cpp progress.cpp stack_table.cpp timeline.cpp usage.cpp verdict.cpp)
+target_link_libraries(memfit_analysis PUBLIC memfit_recording memfit_catalogue)

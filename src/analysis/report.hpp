@@ -1,0 +1,89 @@
+// The answer to a prediction. docs/report.md describes it as users see it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/usage.hpp"
+
+namespace memfit {
+
+enum class Verdict : std::uint8_t { fits, oom, grows, unknown };
+enum class StoppedBy : std::uint8_t { end, settled, limit, oom, error };
+
+/// Why the verdict is unknown. The kinds are those of `record::Gap`, and the ways a job can fail.
+struct Problem {
+  std::string kind;
+  std::string detail;
+  std::optional<Location> location;
+};
+
+struct DeviceReport {
+  record::Device card;
+  std::optional<Usage> usage;  // Empty where the job failed, since part of a peak is no answer.
+  bool lower_bound = false;
+
+  /// What nvidia-smi would show for the job, with the smallest overhead. Needs `usage`.
+  [[nodiscard]] Bytes total() const { return usage->taken + card.overhead_low; }
+  [[nodiscard]] bool tight() const {
+    return card.limited && usage && total() <= card.total &&
+           usage->taken + card.overhead_high > card.total;
+  }
+};
+
+struct OomReport {
+  std::uint32_t device = 0;
+  std::uint64_t step = 0;
+  Stage stage = Stage::setup;
+  std::optional<Location> location;
+  std::optional<Bytes> requested;  // Empty when no card was chosen and none is large enough.
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+  bool fragmentation = false;
+  bool own_limit = false;  // The job had capped its memory below the card's.
+  bool caught = false;
+  std::optional<Bytes> needed;
+  std::optional<std::string> smallest_card;
+};
+
+struct GrowthReport {
+  Bytes per_step = 0;
+  std::uint64_t oom_at_step = 0;
+  std::optional<Location> location;
+};
+
+struct AssumptionReport {
+  std::string kind;
+  std::optional<Location> location;
+  std::uint64_t count = 0;
+};
+
+/// Always modelled: another card may pick other kernels.
+struct CardFit {
+  std::string id;
+  Bytes capacity = 0;
+  Bytes headroom = 0;
+  bool tight = false;
+};
+
+struct Report {
+  Verdict verdict = Verdict::unknown;
+  std::optional<Problem> problem;
+  std::optional<std::string> recording;  // The file of the process that the report is about.
+  std::map<std::string, std::vector<std::string>> properties;
+  std::uint64_t steps = 0;
+  StepKind step_kind = StepKind::forward;
+  StoppedBy stopped_by = StoppedBy::error;
+  std::optional<Location> stopped_at;
+  bool backward_seen = false;
+  bool evaluation_seen = false;
+  std::vector<DeviceReport> devices;
+  std::optional<OomReport> oom;
+  std::optional<GrowthReport> growth;
+  std::vector<AssumptionReport> assumptions;
+  std::vector<CardFit> cards;  // That should hold the job, smallest first.
+};
+
+}  // namespace memfit

@@ -1,0 +1,186 @@
+#include "analysis/timeline.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "recording/reader.hpp"
+
+namespace memfit {
+namespace {
+
+Stage stage_of(Phase phase) {
+  switch (phase) {
+    case Phase::backward:
+      return Stage::backward;
+    case Phase::optimizer:
+      return Stage::optimizer;
+    default:
+      return Stage::forward;
+  }
+}
+
+class Builder {
+ public:
+  explicit Builder(Timeline& timeline) : timeline_(timeline) {}
+
+  void add(const Record& record, Position position) {
+    position_ = position;
+    std::visit([this](const auto& body) { on(body); }, record);
+  }
+
+ private:
+  struct Block {
+    std::uint32_t device;
+    Bytes size;
+  };
+
+  void on(const record::Property& fact) { timeline_.properties[fact.key].push_back(fact.value); }
+  void on(const record::Function& function) { timeline_.stacks.add(function); }
+  void on(const record::Stack& stack) { timeline_.stacks.add(stack); }
+  void on(const record::Label& /*label*/) {}
+  void on(const record::Failure& failure) { timeline_.failure = failure; }
+  void on(const record::Stop& stop) { timeline_.stop = stop; }
+  void on(const record::Exit& exit) { timeline_.exit_status = exit.status; }
+  void on(const record::Assumption& taken) { ++timeline_.assumptions[{taken.kind, taken.stack}]; }
+
+  void on(const record::Device& card) {
+    DeviceTimeline& device = timeline_.devices[card.index];
+    device.card = card;
+    device.samples.resize(timeline_.step_ends.size());
+  }
+
+  void on(const record::Allocation& allocation) {
+    DeviceTimeline& device = find(allocation.device);
+    live_[allocation.address] = {allocation.device, allocation.size};
+    device.allocated += allocation.size;
+    if (device.allocated > device.peak_allocated) {
+      device.peak_allocated = device.allocated;
+      device.peak = event(allocation.stack);
+    }
+    // A pass without gradients inside a training phase is checkpointing, not evaluation.
+    const bool evaluating = open_.size() == 1 && allocation.phase == Phase::inference;
+    timeline_.evaluation_seen = timeline_.evaluation_seen || evaluating;
+  }
+
+  void on(const record::Free& free) {
+    if (const auto block = live_.extract(free.address)) {
+      find(block.mapped().device).allocated -= block.mapped().size;
+    }
+  }
+
+  void on(const record::Reserved& reserved) {
+    DeviceTimeline& device = find(reserved.device);
+    device.reserved = reserved.size;
+    device.peak_reserved = std::max(device.peak_reserved, reserved.size);
+  }
+
+  void on(const record::Segment& segment) {
+    DeviceTimeline& device = find(segment.device);
+    device.taken = segment.released ? device.taken - segment.size : device.taken + segment.size;
+    device.peak_taken = std::max(device.peak_taken, device.taken);
+    step_peaks_[segment.device] = std::max(step_peaks_[segment.device], device.taken);
+  }
+
+  void on(const record::PhaseBegin& begin) {
+    open_.push_back(begin.phase);
+    timeline_.backward_seen = timeline_.backward_seen || begin.phase == Phase::backward;
+  }
+
+  void on(const record::PhaseEnd& end) {
+    const auto found = std::find(open_.rbegin(), open_.rend(), end.phase);
+    if (found != open_.rend()) {
+      open_.erase(std::next(found).base());
+    }
+    idle_stage_ = end.phase == Phase::forward ? Stage::forward : Stage::between;
+  }
+
+  void on(const record::StepsRestart& restart) {
+    timeline_.step_kind = restart.kind;
+    timeline_.step_ends.clear();
+    for (auto& [index, device] : timeline_.devices) {
+      device.samples.clear();
+    }
+  }
+
+  void on(const record::StepEnd& end) {
+    timeline_.step_ends.push_back(end.position);
+    for (auto& [index, device] : timeline_.devices) {
+      device.samples.push_back({device.allocated, std::exchange(step_peaks_[index], device.taken)});
+    }
+  }
+
+  void on(const record::OutOfMemory& request) {
+    const DeviceTimeline& device = find(request.device);
+    // The allocator has just emptied its cache, which its last report does not show.
+    timeline_.failed_requests.push_back({request, event(request.stack), device.allocated,
+                                         std::min(device.reserved, device.taken), device.taken});
+  }
+
+  void on(const record::OutOfMemoryRetracted& /*retracted*/) {
+    if (!timeline_.failed_requests.empty()) {
+      timeline_.failed_requests.pop_back();
+      ++timeline_.assumptions[{"workspace_dropped", 0}];
+    }
+  }
+
+  void on(const record::Gap& gap) {
+    if (!timeline_.gap) {
+      timeline_.gap = {gap, position_};
+    }
+  }
+
+  // Recomputation is part of the backward pass that asked for it.
+  [[nodiscard]] Event event(StackId stack) const {
+    const bool recomputing =
+        std::ranges::count(open_, Phase::backward) > 0 && stage_of(open_.back()) == Stage::forward;
+    const Stage stage = open_.empty() ? idle_stage_
+                        : recomputing ? Stage::backward
+                                      : stage_of(open_.back());
+    return {position_, stage, stack};
+  }
+
+  DeviceTimeline& find(std::uint32_t index) {
+    const auto found = timeline_.devices.find(index);
+    if (found == timeline_.devices.end()) {
+      throw RecordingError(timeline_.path + " is damaged: it uses a device that it never names");
+    }
+    return found->second;
+  }
+
+  Timeline& timeline_;
+  Position position_ = 0;
+  std::unordered_map<Address, Block> live_;
+  std::map<std::uint32_t, Bytes> step_peaks_;
+  std::vector<Phase> open_;
+  Stage idle_stage_ = Stage::setup;
+};
+
+}  // namespace
+
+Timeline Timeline::read(const std::string& path) {
+  Timeline timeline{.path = path};
+  Builder builder(timeline);
+  Reader reader(path);
+  while (const std::optional<Record> record = reader.next()) {
+    builder.add(*record, reader.position() - 1);
+  }
+  return timeline;
+}
+
+std::uint64_t Timeline::step_at(Position position) const {
+  return std::ranges::upper_bound(step_ends, position) - step_ends.begin() + 1;
+}
+
+std::string Timeline::property(const std::string& key) const {
+  const auto found = properties.find(key);
+  return found == properties.end() ? "" : found->second.back();
+}
+
+bool Timeline::used_device() const {
+  return !failed_requests.empty() || std::ranges::any_of(devices, [](const auto& entry) {
+    return entry.second.peak_taken > 0;
+  });
+}
+
+}  // namespace memfit

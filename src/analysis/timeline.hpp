@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/stack_table.hpp"
+#include "recording/records.hpp"
+
+namespace memfit {
+
+/// Where in an iteration something happened. A loss computed outside any module counts as forward.
+enum class Stage : std::uint8_t { setup, forward, backward, optimizer, between };
+
+struct Event {
+  Position position = 0;
+  Stage stage = Stage::setup;
+  StackId stack = 0;
+};
+
+struct StepSample {
+  Bytes allocated = 0;   // When the step ended.
+  Bytes peak_taken = 0;  // From the driver, during the step.
+};
+
+struct DeviceTimeline {
+  record::Device card;
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+  Bytes taken = 0;  // From the driver: PyTorch's reserve, and what other code allocates directly.
+  Bytes peak_allocated = 0;
+  Bytes peak_reserved = 0;
+  Bytes peak_taken = 0;
+  Event peak;
+  std::vector<StepSample> samples;  // One for each step of the job.
+};
+
+struct FailedRequest {
+  record::OutOfMemory request;
+  Event event;
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+  Bytes taken = 0;
+};
+
+/// One pass over a recording: its peaks, its steps and how it ended.
+struct Timeline {
+  /// Throws RecordingError.
+  static Timeline read(const std::string& path);
+
+  /// Steps count from 1. What follows the last one belongs to the step that would be next.
+  [[nodiscard]] std::uint64_t step_at(Position position) const;
+  /// The last value of a property, or "".
+  [[nodiscard]] std::string property(const std::string& key) const;
+  [[nodiscard]] bool used_device() const;
+
+  std::string path;
+  std::map<std::string, std::vector<std::string>> properties;
+  StackTable stacks;
+  std::map<std::uint32_t, DeviceTimeline> devices;
+  StepKind step_kind = StepKind::forward;
+  std::vector<Position> step_ends;
+  bool backward_seen = false;
+  bool evaluation_seen = false;
+  std::vector<FailedRequest> failed_requests;
+  std::optional<std::pair<record::Gap, Position>> gap;  // The first.
+  std::map<std::pair<std::string, StackId>, std::uint64_t> assumptions;
+  std::optional<record::Failure> failure;
+  std::optional<record::Stop> stop;
+  std::optional<std::uint32_t> exit_status;
+};
+
+}  // namespace memfit

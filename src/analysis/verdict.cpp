@@ -1,0 +1,177 @@
+#include "analysis/verdict.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/ending.hpp"
+#include "analysis/growth.hpp"
+#include "catalogue/kernels.hpp"
+
+namespace memfit {
+namespace {
+
+std::vector<DeviceReport> describe_devices(const Timeline& job, bool with_usage, bool lower_bound) {
+  std::vector<DeviceReport> devices;
+  for (const auto& [index, device] : job.devices) {
+    const bool failed_here =
+        std::ranges::any_of(job.failed_requests, [&device = device](const auto& failed) {
+          return failed.request.device == device.card.index;
+        });
+    if (device.peak_taken > 0 || failed_here) {
+      devices.push_back({device.card,
+                         with_usage ? std::optional(usage_of(job, device)) : std::nullopt,
+                         lower_bound});
+    }
+  }
+  return devices;
+}
+
+std::vector<AssumptionReport> describe_assumptions(const Timeline& job) {
+  std::map<std::pair<std::string, std::optional<Location>>, std::uint64_t> counts;
+  for (const auto& [what, count] : job.assumptions) {
+    counts[{what.first, job.stacks.locate(what.second)}] += count;
+  }
+  std::vector<AssumptionReport> assumptions;
+  assumptions.reserve(counts.size());
+  for (const auto& [what, count] : counts) {
+    assumptions.push_back({what.first, what.second, count});
+  }
+  return assumptions;
+}
+
+const DeviceTimeline& fullest(const Timeline& job) {
+  return std::ranges::max_element(job.devices, {},
+                                  [](const auto& entry) { return entry.second.peak_taken; })
+      ->second;
+}
+
+std::vector<CardFit> cards_for(const Timeline& job, const Catalogue& catalogue) {
+  const Bytes taken = fullest(job).peak_taken;
+  std::vector<CardFit> cards;
+  for (const Card& card : catalogue.cards()) {
+    if (taken + card.overhead.low <= card.total &&
+        kernels_for(card.capability, job.property("torch_architectures"))) {
+      cards.push_back({card.id, card.total, card.total - card.overhead.low - taken,
+                       taken + card.overhead.high > card.total});
+    }
+  }
+  return cards;
+}
+
+OomReport describe_failure(const Ending& ending) {
+  const Timeline& job = ending.timeline;
+  const FailedRequest& failed = job.failed_requests.front();
+  const record::Device& card = job.devices.at(failed.request.device).card;
+  const Bytes live = failed.allocated + (failed.taken - failed.reserved);
+  const bool would_fit = failed.request.requested <= card.total &&
+                         live + failed.request.requested + card.overhead_low <= card.total;
+  return {.device = card.index,
+          .step = job.step_at(failed.event.position),
+          .stage = failed.event.stage,
+          .location = job.stacks.locate(failed.event.stack),
+          .requested = failed.request.requested,
+          .allocated = failed.allocated,
+          .reserved = failed.reserved,
+          .fragmentation = would_fit && failed.request.refused_by_driver,
+          .own_limit = would_fit && !failed.request.refused_by_driver,
+          .caught = ending.stopped_by != StoppedBy::oom || job.failed_requests.size() > 1};
+}
+
+// The figures of the run without a limit replace those of the run that was cut off.
+void add_need(Report& report, const Run& unlimited, const Catalogue& catalogue) {
+  const Ending ending = find_ending(unlimited);
+  const Timeline& job = ending.timeline;
+  if (ending.problem || !job.failed_requests.empty()) {
+    return;
+  }
+  report.devices = describe_devices(job, true, false);
+  for (DeviceReport& device : report.devices) {
+    device.card.limited = true;
+    report.oom->needed = std::max(report.oom->needed.value_or(0), device.total());
+  }
+  report.cards = cards_for(job, catalogue);
+  const auto roomy = std::ranges::find(report.cards, false, &CardFit::tight);
+  if (!report.cards.empty()) {
+    report.oom->smallest_card = (roomy != report.cards.end() ? *roomy : report.cards.front()).id;
+  }
+}
+
+// With no card chosen, the job has all of the catalogue to fit on.
+void judge_against_catalogue(Report& report) {
+  const DeviceReport& device = *std::ranges::max_element(report.devices, {}, &DeviceReport::total);
+  if (!device.card.limited && report.cards.empty()) {
+    report.verdict = Verdict::oom;
+    report.oom = OomReport{.device = device.card.index,
+                           .step = device.usage->step,
+                           .stage = device.usage->stage,
+                           .location = device.usage->location,
+                           .allocated = device.usage->allocated,
+                           .reserved = device.usage->reserved,
+                           .needed = device.total()};
+  }
+}
+
+void add_growth(Report& report, const Timeline& job) {
+  const std::vector<CardFit> cards = report.cards;
+  const Bytes taken = fullest(job).peak_taken;
+  for (const auto& [index, device] : job.devices) {
+    const std::optional<Growth> growth = find_growth(job, device);
+    if (!growth) {
+      continue;
+    }
+    const Bytes available = device.card.limited || cards.empty()
+                                ? device.card.total - device.card.overhead_low
+                                : taken + cards.back().headroom;
+    const std::uint64_t step = report.oom ? report.oom->step : growth->step_beyond(available);
+    if (!report.growth || step < report.growth->oom_at_step) {
+      report.growth = {static_cast<Bytes>(std::ceil(growth->allocated_per_step)), step,
+                       growth->location};
+    }
+    // A job that reached its own end has done all the growing it will do.
+    if (report.stopped_by != StoppedBy::end && !report.oom) {
+      std::erase_if(report.cards, [&](const CardFit& card) {
+        return growth->step_beyond(taken + card.headroom) <= kGrowthHorizon;
+      });
+      if (report.verdict == Verdict::fits && step <= kGrowthHorizon) {
+        report.verdict = Verdict::grows;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogue& catalogue) {
+  const Ending ending = find_ending(run);
+  const Timeline& job = ending.timeline;
+  Report report{.recording = job.path.empty() ? std::nullopt : std::optional(job.path),
+                .properties = job.properties,
+                .steps = job.step_ends.size(),
+                .step_kind = job.step_kind,
+                .stopped_by = ending.stopped_by,
+                .stopped_at = job.stop ? job.stacks.locate(job.stop->stack) : std::nullopt,
+                .backward_seen = job.backward_seen,
+                .evaluation_seen = job.evaluation_seen,
+                .assumptions = describe_assumptions(job)};
+  if (ending.followed && !job.failed_requests.empty()) {
+    report.verdict = Verdict::oom;
+    report.oom = describe_failure(ending);
+    report.devices = describe_devices(job, true, true);
+    if (unlimited) {
+      add_need(report, *unlimited, catalogue);
+    }
+    add_growth(report, job);
+  } else if (ending.problem) {
+    report.problem = ending.problem;
+    report.devices = describe_devices(job, ending.stopped_by == StoppedBy::limit, true);
+  } else {
+    report.verdict = Verdict::fits;
+    report.devices = describe_devices(job, true, false);
+    report.cards = cards_for(job, catalogue);
+    judge_against_catalogue(report);
+    add_growth(report, job);
+  }
+  return report;
+}
+
+}  // namespace memfit

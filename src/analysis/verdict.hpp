@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/report.hpp"
+#include "catalogue/catalogue.hpp"
+
+namespace memfit {
+
+/// Growth that would take longer than this to exhaust the card does not change the verdict.
+inline constexpr std::uint64_t kGrowthHorizon = 100'000;
+
+/// One run of a job, as its launcher saw it.
+struct Run {
+  std::vector<std::string> recordings;  // One for each process, oldest first.
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  /// What ended the run from outside: "timeout", "interrupted", "disk_full" or "launch".
+  std::optional<Problem> cut_short;
+};
+
+/// `unlimited` is the same job on the same card with no limit, which says what it would need
+/// after an out-of-memory error. Throws RecordingError.
+Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogue& catalogue);
+
+}  // namespace memfit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "analysis/report.hpp"
+
+namespace memfit::bindings {
+
+namespace nb = nanobind;
+
+void bind_catalogue(nb::module_& module);
+void bind_prediction(nb::module_& module);
+
+/// The report in the shape of its JSON.
+nb::dict to_python(const Report& report);
+
+/// File names and messages from a job need not be valid UTF-8.
+inline nb::object text(const std::string& bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+}  // namespace memfit::bindings

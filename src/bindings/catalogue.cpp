@@ -1,0 +1,41 @@
+#include "catalogue/catalogue.hpp"
+
+#include "bindings/bindings.hpp"
+#include "catalogue/own_card.hpp"
+
+namespace memfit::bindings {
+
+void bind_catalogue(nb::module_& module) {
+  const nb::exception<CardError> error(module, "CardError");
+
+  nb::class_<Card>(module, "Card")
+      .def(nb::init<>())
+      .def_rw("id", &Card::id)
+      .def_rw("name", &Card::name)
+      .def_rw("aliases", &Card::aliases)
+      .def_prop_rw(
+          "compute_capability", [](const Card& card) { return format_capability(card.capability); },
+          [](Card& card, const std::string& text) { card.capability = parse_capability(text); })
+      .def_ro("capability", &Card::capability)
+      .def_rw("sm_count", &Card::sm_count)
+      .def_rw("l2_bytes", &Card::l2_bytes)
+      .def_rw("total_bytes", &Card::total)
+      .def_rw("integrated", &Card::integrated)
+      .def_rw("overhead_bytes", &Card::overhead_readings)
+      .def_prop_ro("overhead_low_bytes", [](const Card& card) { return card.overhead.low; })
+      .def_prop_ro("overhead_high_bytes", [](const Card& card) { return card.overhead.high; })
+      .def_rw("sources", &Card::sources);
+
+  nb::class_<OwnCard>(module, "OwnCard")
+      .def_ro("card", &OwnCard::card)
+      .def_ro("uuids", &OwnCard::uuids);
+
+  nb::class_<Catalogue>(module, "Catalogue")
+      .def(nb::init<std::vector<Card>>())
+      .def("cards", &Catalogue::cards)
+      .def("find", &Catalogue::find)
+      .def("complete", &Catalogue::complete)
+      .def("own_card", &own_card);
+}
+
+}  // namespace memfit::bindings

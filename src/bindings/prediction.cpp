@@ -1,0 +1,53 @@
+#include "analysis/progress.hpp"
+#include "analysis/verdict.hpp"
+#include "bindings/bindings.hpp"
+
+namespace memfit::bindings {
+namespace {
+
+using Path = std::filesystem::path;
+
+void construct_run(Run* run, const std::vector<Path>& recordings, std::optional<int> exit_code,
+                   std::optional<int> signal, const std::optional<std::string>& cut_short,
+                   const std::string& detail) {
+  new (run) Run{{recordings.begin(), recordings.end()},
+                exit_code,
+                signal,
+                cut_short ? std::optional(Problem{*cut_short, detail}) : std::nullopt};
+}
+
+nb::tuple judge_run(const Run& run, const std::optional<Run>& unlimited,
+                    const Catalogue& catalogue) {
+  const Report report = judge(run, unlimited, catalogue);
+  return nb::make_tuple(to_python(report), std::optional<Path>(report.recording));
+}
+
+std::size_t recorded_size(const Path& path) {
+  Reader reader(path);
+  while (reader.next()) {
+  }
+  return reader.offset();
+}
+
+}  // namespace
+
+void bind_prediction(nb::module_& module) {
+  const nb::exception<RecordingError> error(module, "RecordingError");
+
+  nb::class_<Run>(module, "Run")
+      .def("__init__", &construct_run, nb::arg("recordings"), nb::arg("exit_code").none(),
+           nb::arg("signal").none(), nb::arg("cut_short").none(), nb::arg("detail"));
+
+  nb::class_<Progress>(module, "Progress")
+      .def(nb::init<>())
+      .def("update", [](Progress& progress, const Path& path) { progress.update(path); })
+      .def_prop_ro("steps", &Progress::steps)
+      .def_prop_ro("peak_reserved_bytes", &Progress::peak_reserved)
+      .def_prop_ro("over", &Progress::over);
+
+  module.def("judge", &judge_run, nb::arg("run"), nb::arg("unlimited").none(),
+             nb::arg("catalogue"));
+  module.def("recorded_size", &recorded_size);
+}
+
+}  // namespace memfit::bindings

@@ -1,0 +1,182 @@
+// The keys written here are public: add to them, and never rename or remove one.
+#include <algorithm>
+#include <array>
+
+#include "bindings/bindings.hpp"
+
+namespace memfit::bindings {
+namespace {
+
+constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
+constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error"};
+constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
+constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
+constexpr std::array kCategories = {"parameters", "gradients",   "optimizer", "activations",
+                                    "inputs",     "temporaries", "workspace", "other"};
+
+template <typename Names, typename Enum>
+const char* name(const Names& names, Enum value) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+nb::dict located(const std::optional<Location>& location) {
+  nb::dict out;
+  out["file"] = location ? text(location->file) : nb::none();
+  out["line"] = location ? nb::cast(location->line) : nb::none();
+  out["function"] = location ? text(location->function) : nb::none();
+  return out;
+}
+
+nb::dict convert(const Holder& holder) {
+  nb::dict out = located(holder.location);
+  out["category"] = name(kCategories, holder.category);
+  out["bytes"] = holder.size;
+  out["blocks"] = holder.blocks;
+  return out;
+}
+
+nb::dict convert(const AssumptionReport& assumption) {
+  nb::dict out = located(assumption.location);
+  out["kind"] = text(assumption.kind);
+  out["count"] = assumption.count;
+  return out;
+}
+
+nb::dict convert(const CardFit& card) {
+  nb::dict out;
+  out["id"] = card.id;
+  out["basis"] = "modelled";
+  out["capacity_bytes"] = card.capacity;
+  out["headroom_bytes"] = card.headroom;
+  out["tight"] = card.tight;
+  return out;
+}
+
+nb::dict convert(const Problem& problem) {
+  nb::dict out = located(problem.location);
+  out["kind"] = text(problem.kind);
+  out["detail"] = text(problem.detail);
+  return out;
+}
+
+nb::dict convert(const GrowthReport& growth) {
+  nb::dict out = located(growth.location);
+  out["basis"] = "modelled";
+  out["bytes_per_step"] = growth.per_step;
+  out["oom_at_step"] = growth.oom_at_step;
+  return out;
+}
+
+nb::dict convert(const OomReport& oom) {
+  nb::dict out = located(oom.location);
+  out["device"] = oom.device;
+  out["step"] = oom.step;
+  out["phase"] = name(kStages, oom.stage);
+  out["requested_bytes"] = oom.requested;
+  out["allocated_bytes"] = oom.allocated;
+  out["reserved_bytes"] = oom.reserved;
+  out["needed_bytes"] = oom.needed;
+  out["cause"] = oom.fragmentation ? "fragmentation" : "capacity";
+  out["own_limit"] = oom.own_limit;
+  out["caught"] = oom.caught;
+  out["smallest_card"] = oom.smallest_card;
+  return out;
+}
+
+nb::object convert(const std::string& bytes) { return text(bytes); }
+nb::dict convert(const DeviceReport& device);
+
+template <typename Item>
+nb::list convert(const std::vector<Item>& items) {
+  nb::list out;
+  for (const Item& item : items) {
+    out.append(convert(item));
+  }
+  return out;
+}
+
+template <typename Item>
+nb::object convert(const std::optional<Item>& item) {
+  return item ? nb::object(convert(*item)) : nb::none();
+}
+
+nb::dict convert(const DeviceReport& device) {
+  const record::Device& card = device.card;
+  const Usage usage = device.usage.value_or(Usage{});
+  const auto if_known = [&](auto value) { return device.usage ? nb::cast(value) : nb::none(); };
+  const Bytes total = device.usage ? device.total() : 0;
+  nb::dict at_peak;
+  for (std::size_t index = 0; index < kCategories.size(); ++index) {
+    at_peak[kCategories[index]] = if_known(usage.at_peak[index]);
+  }
+  nb::dict peak = located(usage.location);
+  peak["step"] = usage.step;
+  peak["phase"] = name(kStages, usage.stage);
+
+  nb::dict out;
+  out["name"] = text(card.name);
+  out["index"] = card.index;
+  out["rank"] = 0;
+  out["basis"] = device.lower_bound ? "lower-bound" : "predicted";
+  out["capacity_bytes"] = card.limited ? nb::cast(card.total) : nb::none();
+  out["peak_allocated_bytes"] = if_known(usage.allocated);
+  out["peak_reserved_bytes"] = if_known(usage.reserved);
+  out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
+  out["overhead_bytes"] = card.overhead_low;
+  out["overhead_range_bytes"] = std::vector{card.overhead_low, card.overhead_high};
+  out["peak_total_bytes"] = if_known(total);
+  out["headroom_bytes"] = card.limited && !device.lower_bound
+                              ? if_known(static_cast<std::int64_t>(card.total - total))
+                              : nb::none();
+  out["at_peak"] = at_peak;
+  out["modelled_bytes"] = if_known(usage.modelled);
+  out["peak"] = if_known(peak);
+  out["holders"] = convert(usage.holders);
+  return out;
+}
+
+}  // namespace
+
+nb::dict to_python(const Report& report) {
+  const auto all = [&](const std::string& key) {
+    const auto found = report.properties.find(key);
+    return found == report.properties.end() ? std::vector<std::string>{} : found->second;
+  };
+  const auto last = [&](const std::string& key) {
+    return all(key).empty() ? nb::none() : text(all(key).back());
+  };
+  nb::dict coverage;
+  coverage["stopped_by"] = name(kStoppedBy, report.stopped_by);
+  coverage["stopped_at"] = report.stopped_at ? nb::object(located(report.stopped_at)) : nb::none();
+  coverage["step_kind"] = name(kStepKinds, report.step_kind);
+  coverage["backward_seen"] = report.backward_seen;
+  coverage["evaluation_seen"] = report.evaluation_seen;
+
+  nb::dict job;
+  job["python"] = last("python");
+  job["cuda_version"] = last("cuda_version");
+  job["allocator_settings"] = last("allocator_settings");
+  job["attention"] = convert(all("attention"));
+  job["devices_hidden_by"] = last("hidden_by");
+
+  nb::dict out;
+  out["schema"] = 1;
+  out["verdict"] = name(kVerdicts, report.verdict);
+  out["engine"] = "virtual-gpu";
+  out["tight"] =
+      report.verdict == Verdict::fits && std::ranges::any_of(report.devices, &DeviceReport::tight);
+  out["torch_version"] = last("torch_version");
+  out["steps"] = report.steps;
+  out["coverage"] = coverage;
+  out["problem"] = convert(report.problem);
+  out["devices"] = convert(report.devices);
+  out["oom"] = convert(report.oom);
+  out["growth"] = convert(report.growth);
+  out["largest"] = nb::none();
+  out["assumptions"] = convert(report.assumptions);
+  out["cards"] = convert(report.cards);
+  out["job"] = job;
+  return out;
+}
+
+}  // namespace memfit::bindings
