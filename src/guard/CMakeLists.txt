@@ -6,6 +6,11 @@ add_library(memfit_guard_view STATIC
   calls/reading.cpp
   calls/request.cpp
   calls/table.cpp
+  network/address.cpp
+  network/ledger.cpp
+  network/name_services.cpp
+  network/policy.cpp
+  network/receivers.cpp
   view/changes.cpp
   view/holes.cpp
   view/kernel.cpp
@@ -24,6 +29,7 @@ add_library(memfit_guard SHARED
   preload/directories.cpp
   preload/hook.cpp
   preload/names.cpp
+  preload/network.cpp
   preload/opening.cpp
   preload/programs.cpp
   preload/queries.cpp

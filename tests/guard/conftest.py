@@ -9,18 +9,14 @@ import tempfile
 import textwrap
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from memfit._predict.guard import Guard, GuardOutcome
+from memfit._predict.paths import NATIVE_DIR
 
 HERE = Path(__file__).parent
-# The variable points the tests at a plain CMake build instead of the installed one.
-NATIVE_DIR = Path(
-    os.environ.get("MEMFIT_NATIVE_DIR") or import_module("memfit._predict.paths").NATIVE_DIR
-)
 
 LANDLOCK_CREATE_RULESET = 444
 SECCOMP = 317 if os.uname().machine == "x86_64" else 277
@@ -57,6 +53,7 @@ class Run:
     stderr: str
     outcome: GuardOutcome
     changes: dict  # Kinds by path relative to the project.
+    refusals: list  # Of kinds and addresses.
 
 
 class Workspace:
@@ -68,6 +65,7 @@ class Workspace:
         self.view = root / "view"
         self.native_dir = NATIVE_DIR
         self.prefix = []  # Goes before the launcher's command line.
+        self.network_options = {}
         self._program = program
         self.allowed.mkdir()
         for name, text in PROJECT.items():
@@ -78,7 +76,7 @@ class Workspace:
         (self.project / "latest").symlink_to("runs/checkpoint-2")
 
     def guard(self):
-        return Guard(self.native_dir, self.view, [self.allowed])
+        return Guard(self.native_dir, self.view, [self.allowed], **self.network_options)
 
     def copy_native_dir(self):
         folder = self.root / "native files"
@@ -136,10 +134,10 @@ class Workspace:
     def run(self, *job, check=True, **options):
         with self.start(*job, **options) as (process, guard):
             stdout, stderr = process.communicate(timeout=120)
-            outcome = guard.outcome()
+            outcome, refusals = guard.outcome(), guard.new_refusals()
         assert not check or outcome.exit_code == 0, (outcome, stdout, stderr)
         changes = {os.path.relpath(c.path, self.project): c.kind for c in outcome.changes}
-        return Run(stdout, stderr, outcome, changes)
+        return Run(stdout, stderr, outcome, changes, refusals)
 
     def python(self, source, *arguments, **options):
         prelude = "import errno, os, shutil, subprocess, sys\nfrom pathlib import Path\n"

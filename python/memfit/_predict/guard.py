@@ -1,4 +1,4 @@
-"""Runs a job under ``memfit-guard``, which diverts its writes into a copy-on-write view."""
+"""Runs a job under ``memfit-guard``, which diverts its writes and keeps it off the network."""
 
 from __future__ import annotations
 
@@ -42,9 +42,22 @@ class GuardOutcome:
 
 
 class Guard:
-    """One run of one job. Creates ``view_dir`` at once; writes below ``allowed`` are real."""
+    """One run of one job. Creates ``view_dir`` at once; writes below ``allowed`` are real.
 
-    def __init__(self, native_dir: Path, view_dir: Path, allowed: Sequence[Path]) -> None:
+    Unless ``network`` is true, the job reaches only its own sockets and ``open_port`` on 127.0.0.1.
+    """
+
+    def __init__(
+        self,
+        native_dir: Path,
+        view_dir: Path,
+        allowed: Sequence[Path],
+        *,
+        network: bool = False,
+        open_port: int = 0,
+    ) -> None:
+        self._network = ["--network", "open"] if network else ["--port", str(open_port)]
+        self._refusals_read = 0  # In bytes.
         self._launcher = native_dir.absolute() / "memfit-guard"
         self._view = view_dir.absolute()
         self._allowed = [folder.absolute() for folder in allowed]
@@ -75,7 +88,19 @@ class Guard:
     def command(self, job: Sequence[str]) -> list[str]:
         """The command line that runs ``job``. SIGTERM to that process ends the whole job."""
         allow = [word for folder in self._allowed for word in ("--allow", str(folder))]
-        return [str(self._launcher), "--view", str(self._view), *allow, "--", *job]
+        return [str(self._launcher), "--view", str(self._view), *allow, *self._network, "--", *job]
+
+    def new_refusals(self) -> list[tuple[str, str]]:
+        """The kind and address of each network call refused since this was last asked."""
+        try:
+            with (self._view / "refused").open("rb") as log:
+                log.seek(self._refusals_read)
+                *records, _unfinished = log.read().split(b"\0")
+        except FileNotFoundError:
+            return []
+        self._refusals_read += sum(len(record) + 1 for record in records)
+        parts = (os.fsdecode(record).partition(" ") for record in records)
+        return [(kind, address) for kind, _, address in parts]
 
     def outcome(self) -> GuardOutcome:
         """Call this once the process has ended, and before ``remove``."""

@@ -40,6 +40,10 @@ class Caller {
   [[nodiscard]] virtual bool write(Address to, const void* from, std::size_t size) const = 0;
   /// Called before anything is created on the caller's behalf.
   virtual void adopt_umask() const {}
+  /// A descriptor of this process for the caller's open `file`.
+  [[nodiscard]] virtual Descriptor borrow(int file) const {
+    return Descriptor(sys(SYS_fcntl, file, F_DUPFD_CLOEXEC, 0));
+  }
   /// Opens a FIFO, which can block for as long as the job likes.
   [[nodiscard]] virtual Reply open_fifo(const std::string& physical, int flags) const {
     return Reply::descriptor(sys(SYS_openat, AT_FDCWD, physical, flags, 0));

@@ -86,7 +86,7 @@ void Job::become_job(const Layout& layout, std::vector<std::string>& command, pi
       _exit(EXIT_FAILURE);
     }
     if (layout.settings().supervised) {
-      install_filter(Supervisor::trapped_calls(), channel);
+      install_filter(Supervisor::trapped_calls(layout), channel);
     }
     std::vector<char*> arguments;
     arguments.reserve(command.size() + 1);

@@ -1,4 +1,5 @@
-// memfit-guard: runs a command so that it cannot change the user's files. See docs/guard.md.
+// memfit-guard: runs a command so that it cannot change the user's files or reach their services.
+// See docs/guard.md.
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,12 +21,14 @@ namespace {
 constexpr int kUsageError = 2;
 constexpr int kGuardFailed = 125;
 constexpr const char* kUsage =
-    "usage: memfit-guard --view FOLDER [--allow FOLDER]... -- COMMAND [ARGUMENT]...\n"
+    "usage: memfit-guard --view FOLDER [--allow FOLDER]... [--port PORT] [--network open]\n"
+    "                    -- COMMAND [ARGUMENT]...\n"
     "       memfit-guard --weaknesses\n";
 
 struct Options {
   std::string view;
   std::vector<std::string> allowed;
+  NetworkRules network;
   std::vector<std::string> command;
 };
 
@@ -37,6 +40,10 @@ std::optional<Options> parse(const std::vector<std::string>& arguments) {
       options.view = next[1];
     } else if (*next == "--allow") {
       options.allowed.push_back(next[1]);
+    } else if (*next == "--port") {
+      options.network.open_port = static_cast<std::uint16_t>(std::stoi(next[1]));
+    } else if (*next == "--network" && next[1] == "open") {
+      options.network.guarded = false;
     } else {
       return std::nullopt;
     }
@@ -58,7 +65,7 @@ void print_weaknesses() {
     std::puts(
         "Seccomp notification is not available, so file calls that bypass libc (static programs, "
         "safetensors 0.8 and later) are not diverted: they fail where Landlock covers them and "
-        "otherwise reach the real files.");
+        "otherwise reach the real files. Static programs can also reach the network.");
   }
 }
 
@@ -89,7 +96,8 @@ int launch(const Options& options) {
   Report report;
   std::optional<Layout> layout;
   try {
-    layout = create_view(options.view, options.allowed, has_seccomp_notification());
+    layout =
+        create_view(options.view, options.allowed, has_seccomp_notification(), options.network);
     preload_library(*layout);
     report.wait_status = run_confined(*job, *layout, options.command);
     report.disk_full = layout->disk_was_full() || is_nearly_full(options.view);

@@ -54,6 +54,13 @@ void RemoteCaller::adopt_umask() const {
   umask(status_field(thread_.id, "Umask", 8).value_or(S_IWGRP | S_IWOTH));
 }
 
+Descriptor RemoteCaller::borrow(int file) const {
+  constexpr long kOpenProcess = 434;    // pidfd_open
+  constexpr long kGetDescriptor = 438;  // pidfd_getfd
+  const Descriptor owner(sys(kOpenProcess, process(), 0));
+  return Descriptor(sys(kGetDescriptor, owner.get(), file, 0));
+}
+
 Reply RemoteCaller::open_fifo(const std::string& physical, int flags) const {
   std::thread([&listener = listener_, id = id_, physical, flags] {
     listener.answer(id, Reply::descriptor(sys(SYS_openat, AT_FDCWD, physical, flags, 0)));

@@ -16,6 +16,7 @@ class RemoteCaller final : public Caller {
   [[nodiscard]] bool read(Address from, void* to, std::size_t size) const override;
   [[nodiscard]] bool write(Address to, const void* from, std::size_t size) const override;
   void adopt_umask() const override;
+  [[nodiscard]] Descriptor borrow(int file) const override;
   [[nodiscard]] Reply open_fifo(const std::string& physical, int flags) const override;
 
   [[nodiscard]] pid_t process() const;

@@ -80,6 +80,13 @@ Program trap(long call) {
     program.push_back(load_argument(call == SYS_statx ? 2 : 3));
     when(program, BPF_JSET, AT_EMPTY_PATH, {finish(SECCOMP_RET_ALLOW)});
   }
+  if (call == SYS_sendto) {
+    // Without an address this is send, on a socket whose connection has been checked.
+    Program high{load_argument(4, true)};
+    when(high, BPF_JEQ, 0, {finish(SECCOMP_RET_ALLOW)});
+    program.push_back(load_argument(4));
+    when(program, BPF_JEQ, 0, high);
+  }
   const Program notify = unless_own(SECCOMP_RET_USER_NOTIF);
   program.insert(program.end(), notify.begin(), notify.end());
   return program;

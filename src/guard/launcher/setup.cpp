@@ -58,12 +58,13 @@ bool library_loads() {
 }  // namespace
 
 Layout create_view(const std::string& root, const std::vector<std::string>& allowed,
-                   bool supervised) {
+                   bool supervised, NetworkRules network) {
   if (read_link("/proc/self") != std::to_string(getpid())) {
     throw Failure("the file guard needs /proc, mounted for this PID namespace");
   }
   Layout::Settings settings{.root = canonical_folder(root, "the view's folder"),
-                            .supervised = supervised};
+                            .supervised = supervised,
+                            .network = network};
   if (settings.root.find_first_of(" :") != std::string::npos) {
     throw Failure("LD_PRELOAD cannot name a file in " + settings.root +
                   ", whose path has a space or a colon");

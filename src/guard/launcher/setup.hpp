@@ -12,7 +12,7 @@ inline constexpr const char* kCheckLibraryFlag = "--check-library";
 
 /// Makes a view in the existing folder `root`. Throws Failure.
 Layout create_view(const std::string& root, const std::vector<std::string>& allowed,
-                   bool supervised);
+                   bool supervised, NetworkRules network);
 /// Removes the part of the view in `root` that lies in /dev/shm.
 void remove_memory_store(const std::string& root);
 

@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 
 #include "guard/calls/table.hpp"
+#include "guard/network/policy.hpp"
 #include "guard/view/paths.hpp"
 
 namespace memfit::guard {
@@ -67,15 +69,24 @@ Reply transferable(Reply reply) {
 
 }  // namespace
 
-std::vector<long> Supervisor::trapped_calls() {
+std::vector<long> Supervisor::trapped_calls(const Layout& layout) {
   std::vector<long> numbers{SYS_getdents64, SYS_chdir, SYS_execve, SYS_execveat};
   for (const FileCall& call : file_calls()) {
     numbers.push_back(call.number);
   }
+  if (layout.settings().network.guarded) {
+    numbers.insert(numbers.end(), network_calls().begin(), network_calls().end());
+  }
   return numbers;
 }
 
-Reply Supervisor::dispatch(long number, const RemoteCaller& caller, const Request& request) {
+Reply Supervisor::dispatch(const seccomp_data& call, const RemoteCaller& caller,
+                           const Request& request) {
+  const long number = call.nr;
+  if (std::ranges::count(network_calls(), number) != 0) {
+    const long verdict = check_network_call(number, request, call.args[5]);
+    return verdict < 0 ? Reply::result(verdict) : Reply::pass();
+  }
   switch (number) {
     case SYS_getdents64:
       return read_directory(caller, request);
@@ -98,7 +109,7 @@ void Supervisor::serve_next() {
   const auto& words = call->data.args;
   Reply reply = Reply::result(-ENOMEM);
   try {
-    reply = dispatch(call->data.nr, caller,
+    reply = dispatch(call->data, caller,
                      {layout_, caller, {words[0], words[1], words[2], words[3], words[4]}});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the call gets ENOMEM.
   }

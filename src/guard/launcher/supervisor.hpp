@@ -16,7 +16,7 @@ class Supervisor {
   Supervisor(const Layout& layout, Listener listener)
       : layout_(layout), listener_(std::move(listener)) {}
 
-  static std::vector<long> trapped_calls();
+  static std::vector<long> trapped_calls(const Layout& layout);
 
   /// Readable when a call waits.
   [[nodiscard]] int descriptor() const { return listener_.descriptor(); }
@@ -29,7 +29,7 @@ class Supervisor {
     std::deque<Name> names;
   };
 
-  Reply dispatch(long number, const RemoteCaller& caller, const Request& request);
+  Reply dispatch(const seccomp_data& call, const RemoteCaller& caller, const Request& request);
   Reply read_directory(const RemoteCaller& caller, const Request& request);
 
   const Layout& layout_;

@@ -5,27 +5,11 @@
 #include <cstring>
 
 #include "guard/calls/table.hpp"
+#include "guard/preload/local_caller.hpp"
 #include "guard/view/paths.hpp"
 
 namespace memfit::guard {
 namespace {
-
-class LocalCaller final : public Caller {
- public:
-  [[nodiscard]] Thread thread() const override { return {}; }
-
-  [[nodiscard]] std::optional<std::string> read_text(Address from) const override {
-    return from == 0 ? std::nullopt : std::optional<std::string>(reinterpret_cast<char*>(from));
-  }
-
-  [[nodiscard]] bool read(Address from, void* to, std::size_t size) const override {
-    return from != 0 && std::memcpy(to, reinterpret_cast<void*>(from), size) != nullptr;
-  }
-
-  [[nodiscard]] bool write(Address to, const void* from, std::size_t size) const override {
-    return to != 0 && std::memcpy(reinterpret_cast<void*>(to), from, size) != nullptr;
-  }
-};
 
 // The library is loaded from the view's folder, so no environment variable has to survive.
 const Layout* load_layout() noexcept {

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "guard/preload/hook.hpp"
+#include "guard/preload/network.hpp"
 #include "guard/view/operations.hpp"
 #include "guard/view/paths.hpp"
 
@@ -113,25 +113,33 @@ int report_name(long number, int socket, sockaddr* address, socklen_t* size) {
 MEMFIT_HOOK(int, bind, int socket, const sockaddr* address, socklen_t size) {
   const std::string_view path = path_in(address, size);
   if (path.empty()) {
-    return MEMFIT_NEXT(bind)(socket, address, size);
+    return is_network_guarded() ? with_errno(if_permitted(SYS_bind, socket, address, size))
+                                : MEMFIT_NEXT(bind)(socket, address, size);
   }
   return with_errno(contained([&] {
     const Entry entry = resolve(layout(), path, Last::name);
-    return entry.allowed && !entry.diverted ? sys(SYS_bind, socket, address, size)
+    return entry.allowed && !entry.diverted ? if_permitted(SYS_bind, socket, address, size)
                                             : bind_in_view(socket, entry, path);
   }));
 }
 
 MEMFIT_HOOK(int, connect, int socket, const sockaddr* address, socklen_t size) {
   return with_reachable(address, size, [&](const sockaddr* target, socklen_t length) {
-    return MEMFIT_NEXT(connect)(socket, target, length);
+    return is_network_guarded() ? with_errno(if_permitted(SYS_connect, socket, target, length))
+                                : MEMFIT_NEXT(connect)(socket, target, length);
   });
 }
 
 MEMFIT_HOOK(ssize_t, sendto, int socket, const void* data, size_t bytes, int flags,
             const sockaddr* address, socklen_t size) {
   return with_reachable(address, size, [&](const sockaddr* target, socklen_t length) {
-    return MEMFIT_NEXT(sendto)(socket, data, bytes, flags, target, length);
+    if (!is_network_guarded() || target == nullptr) {
+      return MEMFIT_NEXT(sendto)(socket, data, bytes, flags, target, length);
+    }
+    // sendto has no spare argument for the tag that takes a call past the supervisor.
+    iovec part{const_cast<void*>(data), bytes};
+    const msghdr message{const_cast<sockaddr*>(target), length, &part, 1};
+    return with_errno<ssize_t>(if_permitted(SYS_sendmsg, socket, &message, flags));
   });
 }
 

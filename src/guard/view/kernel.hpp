@@ -16,7 +16,7 @@
 
 namespace memfit::guard {
 
-/// The seccomp filter lets a file call through if its sixth argument, which none uses, is this.
+/// The seccomp filter lets a call through if its sixth argument, which it does not use, is this.
 inline constexpr std::uint64_t kOwnCallTag = 0x6d656d6669742167;
 
 using Arguments = std::array<std::uint64_t, 5>;

@@ -1,6 +1,7 @@
 #include "guard/view/layout.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "guard/view/kernel.hpp"
 #include "guard/view/paths.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::string_view kSettings = "settings";
 constexpr std::string_view kSupervised = "supervised";
+constexpr std::string_view kNetworkGuarded = "guarded";
 // A full disk has no room for a new file, so the flag is the mode of one that exists.
 constexpr std::string_view kDiskFullFlag = "disk-full";
 constexpr mode_t kFlagRaised = S_IRWXU;
@@ -36,6 +38,9 @@ std::optional<Layout> Layout::load(const std::string& root) {
   Settings settings{.root = root};
   settings.memory_root = take_until(fields, '\0');
   settings.supervised = take_until(fields, '\0') == kSupervised;
+  settings.network.guarded = take_until(fields, '\0') == kNetworkGuarded;
+  const std::string_view port = take_until(fields, '\0');
+  std::from_chars(port.data(), port.data() + port.size(), settings.network.open_port);
   while (!fields.empty()) {
     settings.allowed.emplace_back(take_until(fields, '\0'));
   }
@@ -55,6 +60,8 @@ long Layout::create() const {
   }
   std::string fields = settings_.memory_root + '\0';
   fields.append(settings_.supervised ? kSupervised : "").push_back('\0');
+  fields.append(settings_.network.guarded ? kNetworkGuarded : "").push_back('\0');
+  fields.append(std::to_string(settings_.network.open_port)).push_back('\0');
   for (const std::string& directory : settings_.allowed) {
     fields.append(directory).push_back('\0');
   }

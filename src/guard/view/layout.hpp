@@ -1,6 +1,7 @@
 // Where a view keeps its state. All of it is on disk, so every process of the job shares it.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,11 @@
 namespace memfit::guard {
 
 inline constexpr std::string_view kSharedMemory = "/dev/shm";
+
+struct NetworkRules {
+  bool guarded = true;
+  std::uint16_t open_port = 0;  // A TCP port on 127.0.0.1 that the job may reach; 0 for none.
+};
 
 /// A store is a folder with `files`, an upper tree that mirrors "/", and `work`, where entries are
 /// prepared before they are renamed into that tree.
@@ -19,6 +25,7 @@ class Layout {
     std::string memory_root;           // The store for /dev/shm. Empty: `root` serves that too.
     std::vector<std::string> allowed;  // Without symlinks. Writes below these are real.
     bool supervised = false;           // Whether raw system calls are served.
+    NetworkRules network;
   };
 
   explicit Layout(Settings settings);
