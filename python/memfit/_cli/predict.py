@@ -52,6 +52,7 @@ def add_to(verbs: Any) -> None:
         default=[],
         help="let the job really write in this folder; may be repeated",
     )
+    add("--network", action="store_true", help="let the job connect and upload anywhere")
     add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
     add("-o", metavar="FILE.memfit", dest="recording", help="keep the recording")
     add("job", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -94,6 +95,7 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
         until_settled=arguments.steps == "auto",
         max_steps={"auto": _AUTO_STEPS, "all": None}.get(arguments.steps, arguments.steps),
         allowed_writes=allowed,
+        network=arguments.network,
         job_output=sys.stderr.fileno() if arguments.json == outputs.STANDARD_OUTPUT else None,
     )
 

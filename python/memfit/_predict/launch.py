@@ -1,6 +1,7 @@
 """Starts one run of a job under the guard, and follows it to its end."""
 
 import contextlib
+import functools
 import shutil
 import signal
 import subprocess
@@ -10,10 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memfit._core import Progress, Run
+from memfit._hub.server import Hub
 from memfit._predict import environment
 from memfit._predict.guard import Change, Guard
 from memfit._predict.paths import NATIVE_DIR
+from memfit._predict.refusals import Refusal, Refusals
 from memfit._predict.request import Request
+from memfit._report import network
 
 _POLL_SECONDS = 0.1
 # For a job that has been told to stop to run its own clean-up.
@@ -27,6 +31,7 @@ class Outcome:
     run: Run
     changes: list[Change]
     weaknesses: list[str]
+    refusals: list[Refusal]
 
 
 class Deadline:
@@ -63,15 +68,28 @@ class Deadline:
 def launch(
     request: Request,
     folder: Path,
+    hub: Hub,
     deadline: Deadline,
     on_progress: Callable[[Progress, float], None],
     warn: Callable[[str], None],
 ) -> Outcome:
     """The recordings stay in `folder`. The view of the job's writes is gone when this returns."""
     scratch = folder / "scratch"
-    variables = environment.prepare(request, scratch)
+    variables = environment.prepare(request, scratch) | hub.variables()
     recordings = environment.recordings_dir(scratch)
-    guard = Guard(NATIVE_DIR, folder / "view", [scratch, *request.allowed_writes])
+    allowed = [scratch, *request.allowed_writes]
+    guard = Guard(NATIVE_DIR, folder / "view", allowed, network=request.network, open_port=hub.port)
+    refusals = Refusals(None if request.quiet else lambda *what: warn(network.refusal(*what)))
+    hub.on_upload = functools.partial(refusals.add, "upload")
+
+    def collect_refusals() -> None:
+        for kind, address in guard.new_refusals():
+            refusals.add(kind, address)
+
+    def on_poll(progress: Progress, seconds: float) -> None:
+        collect_refusals()
+        on_progress(progress, seconds)
+
     try:
         weaknesses = guard.weaknesses()
         for weakness in [] if request.quiet else weaknesses:
@@ -85,9 +103,10 @@ def launch(
             stderr=silenced,
         ) as job:
             try:
-                cut_short = _follow(job, recordings, deadline, on_progress)
+                cut_short = _follow(job, recordings, deadline, on_poll)
             finally:
                 job.terminate()
+        collect_refusals()
         ended = guard.outcome()
         if ended.disk_full or (
             ended.exit_code != 0 and shutil.disk_usage(folder).free < _LOW_DISK_BYTES
@@ -96,12 +115,14 @@ def launch(
         elif ended.failure:
             cut_short = "launch", ended.failure
     finally:
+        hub.stand_ins.remove_links()
         guard.remove()
     kind, detail = cut_short or (None, "")
     # A recording is empty if its process was ended, or found the disk full, while creating it.
     files = sorted(path for path in recordings.iterdir() if _has_started(path))
     run = Run(files, ended.exit_code, ended.signal, kind, detail.encode(errors="replace").decode())
-    return Outcome(run, ended.changes, weaknesses)
+    changes = [c for c in ended.changes if c.kind != "created" or not hub.is_download(c.path)]
+    return Outcome(run, changes, weaknesses, refusals.listed())
 
 
 def _follow(

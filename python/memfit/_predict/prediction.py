@@ -13,6 +13,7 @@ from typing import Any
 from memfit import _cards
 from memfit._core import RecordingError, judge
 from memfit._errors import MemfitError
+from memfit._hub.server import Hub
 from memfit._predict.guard import GuardError
 from memfit._predict.launch import Deadline, launch
 from memfit._predict.request import Request
@@ -30,7 +31,9 @@ def predict(request: Request, timeout_seconds: float, log: ProgressLog) -> Itera
     deadline = Deadline(timeout_seconds)
     with deadline.catching_signals(), _work_folder() as folder:
         try:
-            prediction = _run(request, folder, deadline, log)
+            hub = Hub(folder / "hub", request.network, log.warn)
+            with hub.serving():
+                prediction = _run(request, folder, hub, deadline, log)
         except (GuardError, RecordingError) as error:
             raise MemfitError(str(error)) from error
         except OSError as error:
@@ -40,8 +43,10 @@ def predict(request: Request, timeout_seconds: float, log: ProgressLog) -> Itera
         yield prediction
 
 
-def _run(request: Request, folder: Path, deadline: Deadline, log: ProgressLog) -> Prediction:
-    first = launch(request, folder / "1", deadline, log.update, log.warn)
+def _run(
+    request: Request, folder: Path, hub: Hub, deadline: Deadline, log: ProgressLog
+) -> Prediction:
+    first = launch(request, folder / "1", hub, deadline, log.update, log.warn)
     report, recording = judge(first.run, None, _cards.catalogue())
     if report["oom"] and request.limited and not deadline.reached():
         log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
@@ -53,12 +58,14 @@ def _run(request: Request, folder: Path, deadline: Deadline, log: ProgressLog) -
             allowed_writes=[],
             quiet=True,
         )
-        second = launch(again, folder / "2", deadline, log.update, log.warn)
+        second = launch(again, folder / "2", hub, deadline, log.update, log.warn)
         report, recording = judge(first.run, second.run, _cards.catalogue())
     report["card"] = request.card.id if request.limited else None
     report["shares_host_memory"] = request.card.integrated
     report["writes"] = [dataclasses.asdict(change) for change in first.changes]
     report["guard_weaknesses"] = first.weaknesses
+    report["network_refusals"] = [dataclasses.asdict(refusal) for refusal in first.refusals]
+    report["weightless_files"] = [dataclasses.asdict(file) for file in hub.stand_ins.files()]
     return Prediction(report, recording)
 
 

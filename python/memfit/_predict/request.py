@@ -15,6 +15,7 @@ class Request:
     until_settled: bool
     max_steps: int | None
     allowed_writes: list[Path]
+    network: bool = False  # Lifts the network guard.
     job_output: int | None  # The descriptor for the job's standard output; None inherits it.
     quiet: bool = False  # Gives the job no input, and drops all that it prints.
 

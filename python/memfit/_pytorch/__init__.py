@@ -13,6 +13,7 @@ from . import imports
 def start() -> None:
     """Stays cheap until torch is imported, since every Python process of the job runs it."""
     imports.around("torch", before=_prepare, after=_attach)
+    imports.around("huggingface_hub.file_download", after=_attach_hub)
     atexit.register(_finish)
 
 
@@ -26,6 +27,12 @@ def _attach() -> None:
     from . import attach
 
     attach.attach()
+
+
+def _attach_hub() -> None:
+    from . import hub
+
+    hub.attach()
 
 
 def _finish() -> None:

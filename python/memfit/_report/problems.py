@@ -4,6 +4,7 @@ import contextlib
 import signal
 from typing import Any
 
+from memfit._report import network
 from memfit._report.text import place, printable
 
 _INSTALL = (
@@ -59,4 +60,4 @@ def explain(report: dict[str, Any]) -> str:
         )
     elif kind == "no_gpu_use" and report["coverage"]["stopped_by"] != "end":
         message += " If it only does so later, use --steps all."
-    return printable(message)
+    return printable(message + network.likely_cause(report))

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from memfit._report import notes, problems
+from memfit._report import network, notes, problems
 from memfit._report.text import console, counted, mebibyte_range, place, printable, short_path, size
 
 _BAR_WIDTH = 24
@@ -50,6 +50,13 @@ def _sections(report: Report, bar: str) -> Iterator[list[RenderableType]]:
         yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
     if report["writes"]:
         yield _writes(report["writes"])
+    if refusals := report.get("network_refusals"):
+        yield [
+            network.REFUSALS_TITLE,
+            _grid(network.refusal_rows(refusals), "left", "right", "left"),
+        ]
+    if weightless := list(network.weightless_notes(report)):
+        yield [Text(note, style="dim") for note in weightless]
     if devices:
         yield [Text(note, style="dim") for note in notes.notes(report)]
 

@@ -1,0 +1,1 @@
+"""A predicted job's way to the Hugging Face Hub: reads only, and models without their weights."""

@@ -1,0 +1,267 @@
+"""Downloads from a mock Hub: shapes without weights, no uploads, and nothing false left behind."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from support import GIB, MIB, environment
+from support.mock_hub import FILLER, File, MockHub
+
+WEIGHTS = File.safetensors(
+    {
+        "positions": ("I64", [512]),
+        "weight": ("F32", [4096, 4096]),
+        "bias": ("F32", [4096]),
+        "scale": ("F32", []),
+        "packed": ("U8", [2 * MIB]),
+        "mask": ("BOOL", [8, 8]),
+    }
+)
+PRELUDE = """
+import json, os, huggingface_hub as hub
+from pathlib import Path
+
+def real_tensors(path):
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        data = file.read()
+    del header["__metadata__"]
+    return sorted(name for name, entry in header.items() if data[entry["data_offsets"][0]])
+"""
+TINY = ["mask", "positions", "scale"]
+ALL = sorted([*TINY, "bias", "packed", "weight"])
+
+
+@pytest.fixture
+def hub():
+    mock = MockHub()
+    mock.repos["org/model"] = {"config.json": File.of({"a": 1}), "model.safetensors": WEIGHTS}
+    yield mock
+    mock.stop()
+
+
+@pytest.fixture
+def settings(hub, project):
+    return {
+        "HF_ENDPOINT": hub.url,
+        "HF_HOME": project.folder / "home",
+        "HF_HUB_CACHE": project.folder / "home" / "hub",
+        "HF_TOKEN": "hf_test",
+        "HF_HUB_OFFLINE": 0,
+        "no_proxy": "127.0.0.1",
+    }
+
+
+@pytest.fixture
+def predict(project, settings):
+    def run(source, *flags, env=None, **options):
+        script = PRELUDE + textwrap.dedent(source)
+        return project.predict(script, *flags, env=settings | (env or {}), **options)
+
+    return run
+
+
+@pytest.fixture
+def run_for_real(project, settings):
+    def run(source):
+        command = [sys.executable, "-c", PRELUDE + textwrap.dedent(source)]
+        output = subprocess.check_output(command, cwd=project.folder, env=environment(**settings))
+        return json.loads(output.splitlines()[-1])
+
+    return run
+
+
+DOWNLOAD = 'print(json.dumps(real_tensors(hub.hf_hub_download("org/model", "model.safetensors"))))'
+
+
+def test_only_shapes_and_tiny_tensors_are_fetched(hub, predict, project):
+    result = predict(DOWNLOAD)
+    assert result.printed == TINY
+    real_bytes = len(WEIGHTS.head) + 512 * 8 + 4 + 64
+    assert hub.stored_bytes_sent == real_bytes
+    assert result.report["weightless_files"] == [
+        {
+            "repo": "org/model",
+            "file": "model.safetensors",
+            "size_bytes": WEIGHTS.size,
+            "real_bytes": real_bytes,
+        }
+    ]
+    assert "org/model was fetched without its weights (1 file, 66.0 MiB)" in result.text
+    assert result.report["network_refusals"] == []
+    assert not (project.folder / "home").exists()
+
+
+def test_a_server_that_ignores_ranges_is_left_early(hub, predict):
+    hub.honours_ranges = False
+    assert predict(DOWNLOAD).printed == ["positions"]
+    assert hub.stored_bytes_sent < WEIGHTS.size / 4  # What the sockets' buffers hold.
+
+
+def test_the_token_goes_to_the_endpoint_only(hub, predict):
+    predict(DOWNLOAD)
+    tokens = {(server, token) for server, _, path, token in hub.requests if "resolve" in path}
+    assert tokens == {("hub", "Bearer hf_test"), ("storage", None)}
+
+
+EVERY_WAY = """
+    get = lambda **where: hub.hf_hub_download("org/model", "model.safetensors", **where)
+    paths = [
+        get(local_dir="first"),
+        get(),
+        get(cache_dir="other"),
+        get(local_dir="copied-from-the-cache"),
+        hub.snapshot_download("org/model", local_dir="whole") + "/model.safetensors",
+    ]
+    print(json.dumps([real_tensors(path) for path in paths]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "env"), [([], {}), (["--network"], {}), ([], {"HF_HUB_DISABLE_SYMLINKS": 1})]
+)
+def test_nothing_false_stays_in_an_allowed_folder(predict, run_for_real, project, flags, env):
+    result = predict(EVERY_WAY, "--allow-writes", ".", *flags, env=env)
+    assert result.printed == [TINY] * 5
+    left = list(project.folder.rglob("*"))
+    assert project.folder / "whole" / "config.json" in left
+    assert [path for path in left if not path.exists() or path.stat().st_size > MIB] == []
+    assert run_for_real(EVERY_WAY) == [ALL] * 5
+
+
+def test_other_processes_see_no_stand_in_while_the_job_runs(project, settings):
+    script = project.write(
+        PRELUDE
+        + 'print(hub.hf_hub_download("org/model", "model.safetensors"), flush=True); input()'
+    )
+    command = [sys.executable, "-m", "memfit", "predict", "--gpu", "t4", "--allow-writes", "."]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [*command, script], cwd=project.folder, env=environment(**settings), **pipes
+    ) as memfit:
+        link = project.folder / memfit.stdout.readline().strip()
+        assert (link.is_symlink(), link.exists()) == (True, False)
+        memfit.communicate("\n")
+    assert not link.is_symlink()
+
+
+def test_cached_weights_are_used_and_kept(hub, predict, run_for_real):
+    run_for_real(DOWNLOAD)
+    forced = DOWNLOAD.replace('.safetensors"', '.safetensors", force_download=True')
+    result = predict(f"{DOWNLOAD}\n{forced}", "--allow-writes", ".")
+    assert [json.loads(line) for line in result.stdout.splitlines()] == [ALL, ALL]
+    assert result.report["weightless_files"] == []
+
+    hub.stop()
+    offline = predict(DOWNLOAD)
+    assert offline.printed == ALL
+    assert f"cannot reach {hub.url}" in offline.text
+    assert offline.report["network_refusals"] == []
+
+
+def test_what_has_no_stand_in_is_downloaded_in_full(hub, predict):
+    damaged = File.of((2).to_bytes(8, "little") + b"[]")
+    hub.repos["datasets/org/data"] = {"rows.safetensors": WEIGHTS}
+    hub.repos["org/old"] = {"pytorch_model.bin": File(b"PK", 11 * MIB), "x.safetensors": damaged}
+    result = predict("""
+        data = hub.hf_hub_download("org/data", "rows.safetensors", repo_type="dataset")
+        old = Path(hub.snapshot_download("org/old"))
+        listed = hub.HfApi().get_paths_info("org/data", ["rows.safetensors"], repo_type="dataset")
+        print(json.dumps([
+            real_tensors(data),
+            (old / "pytorch_model.bin").read_bytes()[-1],
+            (old / "x.safetensors").stat().st_size,
+            listed[0].size,
+        ]))
+    """)
+    assert result.printed == [ALL, FILLER[0], damaged.size, WEIGHTS.size]
+    assert "downloading org/old/pytorch_model.bin in full" in result.text
+    assert "downloading org/old/x.safetensors in full: its header is damaged" in result.text
+    assert result.report["weightless_files"] == []
+
+
+def test_uploads_are_refused(hub, predict):
+    result = predict("""
+        import urllib.error, urllib.request
+        for method, body in [("PUT", bytes(8 << 20)), ("POST", iter([b"a"])), ("DELETE", None)]:
+            url = os.environ["HF_ENDPOINT"] + "/" + method
+            try:
+                urllib.request.urlopen(urllib.request.Request(url, body, method=method))
+            except urllib.error.HTTPError as error:
+                print(error.code)
+        hub.upload_file(path_or_fileobj=b"zeros", path_in_repo="best.pt", repo_id="org/model")
+    """).expect("unknown")
+    assert result.stdout.split() == ["403"] * 3
+    assert {method for _, method, _, _ in hub.requests} <= {"GET", "HEAD"}
+    address = f"{hub.url}/api/models/org/model/preupload/main"
+    assert result.report["network_refusals"][3:] == [
+        {"kind": "upload", "address": address, "count": 1}
+    ]
+    assert "only read from the Hub; --network allows uploads" in result.text
+    assert f"Before that, memfit refused an upload to {address}" in result.text
+
+
+def test_network_allows_uploads(hub, predict):
+    predict('hub.create_repo("user/new")', "--network")
+    assert ("hub", "POST", "/api/repos/create", "Bearer hf_test") in hub.requests
+
+
+def test_the_users_proxy_is_used_by_memfit_alone(hub, predict):
+    proxy = MockHub()  # It serves a whole URL as it serves a path.
+    proxy.repos = hub.repos
+    try:
+        source = 'print(Path(hub.hf_hub_download("org/model", "config.json")).read_text())'
+        result = predict(source, env={"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""})
+    finally:
+        proxy.stop()
+    assert result.printed == {"a": 1}
+    assert (hub.requests, result.report["network_refusals"]) == ([], [])
+
+
+def llama_8b():
+    """Its configuration and shards, and the bytes of its weights."""
+    width, inner, keys, words = 4096, 14336, 1024, 128256
+    layer = {
+        "self_attn.q_proj": [width, width],
+        "self_attn.k_proj": [keys, width],
+        "self_attn.v_proj": [keys, width],
+        "self_attn.o_proj": [width, width],
+        "mlp.gate_proj": [inner, width],
+        "mlp.up_proj": [inner, width],
+        "mlp.down_proj": [width, inner],
+        "input_layernorm": [width],
+        "post_attention_layernorm": [width],
+    }
+    shapes = {
+        "model.embed_tokens": [words, width],
+        "model.norm": [width],
+        "lm_head": [words, width],
+    }
+    shapes |= {f"model.layers.{n}.{name}": layer[name] for n in range(32) for name in layer}
+    tensors = [(f"{name}.weight", ("BF16", shape)) for name, shape in shapes.items()]
+    shards = {f"model-{n}.safetensors": dict(tensors[n::4]) for n in range(4)}
+    files = {name: File.safetensors(shard) for name, shard in shards.items()}
+    weight_bytes = sum(file.size - len(file.head) for file in files.values())
+    index = {tensor: name for name, shard in shards.items() for tensor in shard}
+    files["model.safetensors.index.json"] = File.of({"metadata": {}, "weight_map": index})
+    configuration = {"model_type": "llama", "dtype": "bfloat16", "num_key_value_heads": 8}
+    files["config.json"] = File.of(
+        configuration | {"intermediate_size": inner, "vocab_size": words}
+    )
+    return files, weight_bytes
+
+
+def test_a_sharded_model_that_does_not_fit(hub, predict):
+    hub.repos["org/llama"], weight_bytes = llama_8b()
+    source = """
+        import transformers
+        transformers.AutoModelForCausalLM.from_pretrained("org/llama").cuda()
+    """
+    result = predict(source, "--allow-writes", ".", gpu="t4").expect("oom")
+    assert weight_bytes < result.report["oom"]["needed_bytes"] < weight_bytes + GIB
+    headers = sum(file["real_bytes"] for file in result.report["weightless_files"])
+    assert hub.stored_bytes_sent == headers < MIB  # Once, for both runs.
+    assert result.report["network_refusals"] == []
