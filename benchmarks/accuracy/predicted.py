@@ -1,0 +1,71 @@
+"""Runs a job under `memfit predict` and collects its figures."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from published import HERE, Figure, Job, Run
+
+# The outcome must not depend on the machine's own settings.
+_MACHINE_SETTINGS = ("CUDA_", "PYTORCH_", "TORCH_", "CUBLAS", "CUDNN_", "DISABLE_ADDMM")
+_REPORTED = {
+    "peak allocated": "peak_allocated_bytes",
+    "peak reserved": "peak_reserved_bytes",
+    "peak total": "peak_total_bytes",
+}
+
+
+class PredictionError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Prediction:
+    torch_version: str
+    verdict: str
+    readings: dict[str, int]
+
+    def of(self, figure: Figure) -> int | str | None:
+        return self.verdict if figure.metric == "verdict" else self.readings.get(figure.name)
+
+
+def predict(job: Job, run: Run, python: str) -> Prediction:
+    script, *arguments = run.command.split()
+    with tempfile.TemporaryDirectory() as folder:
+        report_file = Path(folder, "report.json")
+        options = ["--gpu", job.card, "--steps", "all", "--json", str(report_file)]
+        command = [python, str(HERE / "jobs" / script), *arguments]
+        done = subprocess.run(
+            [sys.executable, "-m", "memfit", "predict", *options, "--", *command],
+            env=_environment(job),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        report = json.loads(report_file.read_text()) if report_file.exists() else None
+    if report is None or report["verdict"] == "unknown":
+        raise PredictionError(f"{job.id}: no prediction for `{run.command}`\n{done.stderr}")
+
+    (device,) = report["devices"]
+    readings = {name: device[key] for name, key in _REPORTED.items()}
+    for line in done.stdout.splitlines():
+        if line.startswith("{"):
+            readings |= json.loads(line)
+    return Prediction(report["torch_version"], report["verdict"], readings)
+
+
+def _environment(job: Job) -> dict[str, str]:
+    """cuBLAS's workspaces as the original's card and release of torch had them."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(_MACHINE_SETTINGS)}
+    return kept | {
+        "CUBLAS_WORKSPACE_CONFIG": job.cublas_workspace,
+        "TORCH_CUBLAS_WORKSPACE_CACHE": "1",
+        # cuBLASLt took 1 MiB for each call and kept none. Sharing cuBLAS's is the nearest setting.
+        "CUBLASLT_WORKSPACE_SIZE": "1024",
+        "TORCH_CUBLASLT_UNIFIED_WORKSPACE": "1",
+    }

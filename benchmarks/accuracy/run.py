@@ -1,0 +1,70 @@
+"""Sets memfit's predictions against figures that were published from real GPUs."""
+
+import argparse
+import sys
+
+from comparison import Row
+from predicted import PredictionError, predict
+from published import Job, Miss, load_jobs, load_misses
+
+HEADINGS = ["Job", "Figure", "Published", "Predicted", "Error", "Result"]
+NUMERIC = {"Published", "Predicted", "Error"}
+
+
+def main() -> int:
+    jobs, misses = load_jobs(), load_misses()
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Jobs: {', '.join(jobs)}")
+    parser.add_argument("ids", nargs="*", metavar="JOB", help="default: all")
+    parser.add_argument("--python", default=sys.executable, help="the Python that runs the jobs")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.ids if name not in jobs]:
+        parser.error(f"no such job: {', '.join(unknown)}. Choose from {', '.join(jobs)}")
+
+    rows, versions = compare([jobs[name] for name in arguments.ids or jobs], arguments.python)
+    print(table([row.cells(misses) for row in rows]))
+    print(f"\ntorch {', '.join(sorted(versions)) or 'did not run'}\n{summary(rows, misses)}")
+    return int(any(row.fails(misses) for row in rows))
+
+
+def compare(jobs: list[Job], python: str) -> tuple[list[Row], set[str]]:
+    rows: list[Row] = []
+    versions = set()
+    for job in jobs:
+        for run in job.runs:
+            print(f"{job.id}: {run.command}", file=sys.stderr)
+            try:
+                prediction = predict(job, run, python)
+            except PredictionError as error:
+                print(error, file=sys.stderr)
+                rows += [Row(job, figure, None) for figure in run.figures]
+            else:
+                versions.add(prediction.torch_version)
+                rows += [Row(job, figure, prediction.of(figure)) for figure in run.figures]
+    return rows, versions
+
+
+def table(rows: list[list[str]]) -> str:
+    """Markdown that also lines up in a terminal."""
+    columns = []
+    for heading, *cells in zip(HEADINGS, *rows, strict=True):
+        width = max(map(len, [heading, *cells]))
+        align, corner = (str.rjust, ":") if heading in NUMERIC else (str.ljust, "-")
+        rule = corner.rjust(width, "-")
+        columns.append([align(cell, width) for cell in (heading, rule, *cells)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def summary(rows: list[Row], misses: list[Miss]) -> str:
+    lines = []
+    for confidence in ("high", "medium"):
+        if judged := [row for row in rows if row.job.confidence == confidence and row.has_target]:
+            hits = sum(row.on_target for row in judged)
+            lines.append(f"{confidence} confidence: {hits} of {len(judged)} figures on target")
+    for row in rows:
+        if not row.on_target and (miss := row.explanation(misses)):
+            lines.append(f"{row.job.id}, {row.figure.name}: {miss.cause}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
