@@ -79,7 +79,7 @@ def _work_folder() -> Iterator[Path]:
         )
     except OSError as error:
         raise MemfitError(
-            f"cannot create a temporary folder: {error.strerror}. Set TMPDIR to one with free space."
+            f"cannot create a temporary folder: {error.strerror}. Set TMPDIR to another."
         ) from error
     try:
         yield Path(folder)

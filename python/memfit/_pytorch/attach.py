@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from . import internals, native, phases, process, roles
+from . import native, process
 
 _ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 
@@ -22,6 +22,12 @@ def attach() -> None:
     native.set_code_origin(
         os.fsencode(os.path.dirname(torch.__file__) + os.sep), native.Origin.FRAMEWORK
     )
+    _watch()
+
+
+def _watch() -> None:
+    from . import internals, phases, roles  # These need a torch that has passed the checks above.
+
     if missing := internals.missing():
         process.give_up("release", missing)
     if not native.attach(native.encode(internals.architectures())):

@@ -30,9 +30,9 @@ def warnings(report: dict[str, Any]) -> Iterator[str]:
     coverage = report["coverage"]
     if report["verdict"] in ("fits", "grows") and coverage["step_kind"] == "optimizer":
         if report["steps"] == 0:
-            yield "The job has an optimizer, but it never stepped. Training needs more than this."
+            yield "The job has an optimizer, but it never stepped. Training needs more."
         elif not coverage["backward_seen"]:
-            yield "The job has an optimizer, but ran no backward pass. Training needs more than this."
+            yield "The job has an optimizer, but ran no backward pass. Training needs more."
     if report["verdict"] == "fits" and coverage["stopped_by"] == "limit":
         yield (
             f"Stopped at the limit of {counted(report['steps'], 'step')}, and later steps may need "
@@ -67,7 +67,7 @@ def _coverage(report: dict[str, Any]) -> str:
     where = f" at {place(coverage['stopped_at'])}" if coverage["stopped_at"] else ""
     text += {
         "end": ", to the job's own end.",
-        "settled": f". Memory had settled, so the job was stopped{where} and nothing later was run.",
+        "settled": f". Memory had settled, so the job was stopped{where}; nothing later was run.",
         "limit": f", until the job was stopped{where}.",
         "oom": ", until memory ran out.",
         "error": ", until the job failed.",

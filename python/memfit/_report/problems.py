@@ -20,8 +20,8 @@ _MESSAGES = {
     "release": "memfit cannot follow torch {torch}, which lacks {detail}.",
     "allocator": "memfit lost track of PyTorch's allocator: {detail}.",
     "call": "the job called {detail}{at}, which the virtual GPU does not model.",
-    "own_runtime": "the job uses {detail}{at}, which has its own copy of the CUDA runtime, so memfit "
-    "cannot see what it allocates.",
+    "own_runtime": "the job uses {detail}{at}, which has its own copy of the CUDA runtime, "
+    "so memfit cannot see what it allocates.",
     "other_allocator": "the job takes GPU memory without PyTorch's caching allocator.",
     "address_space": "this machine refused {detail} bytes of address space. "
     "Lift `ulimit -v`, or turn strict overcommit off.",

@@ -8,7 +8,7 @@
 namespace memfit::vgpu {
 
 /// Hands out ranges from the top down, as Linux drivers mostly do, and reuses them. PyTorch's
-/// allocator breaks ties by address, so the order must be the same in every run.
+/// allocator may break ties by address, so the order must be the same in every run.
 class AddressSpace {
  public:
   static constexpr Bytes kGranularity = 2 * kMiB;

@@ -10,6 +10,17 @@ namespace memfit::vgpu {
 
 using Tensors = Handles<CudnnTensor>;
 
+// PyTorch keeps one handle for each thread.
+static thread_local Handle current_stream = 0;
+
+MEMFIT_EXPORT int cudnnSetStream(Handle /*handle*/, Handle stream) {
+  return answer(&current_stream, stream);
+}
+
+MEMFIT_EXPORT int cudnnGetStream(Handle /*handle*/, Handle* stream) {
+  return answer(stream, current_stream);
+}
+
 MEMFIT_EXPORT int cudnnCreateTensorDescriptor(Handle* out) {
   return answer(out, Tensors::create());
 }

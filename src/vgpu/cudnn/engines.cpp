@@ -53,6 +53,17 @@ Bytes attention_backward(const Descriptor& operation) {
   return size;
 }
 
+// With shared key and value heads, dK and dV are made for every query head and then summed. The
+// frontend leaves that intermediate to cuDNN unless the sequences are ragged.
+Bytes summed_heads(const Descriptor& reduction) {
+  const CudnnTensor all = reduction.tensor(CUDNN_ATTR_OPERATION_REDUCTION_XDESC);
+  const CudnnTensor summed = reduction.tensor(CUDNN_ATTR_OPERATION_REDUCTION_YDESC);
+  const bool internal = reduction.child(CUDNN_ATTR_OPERATION_REDUCTION_XDESC)
+                            .number<char>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0;
+  return internal && summed.size(1) < all.size(1) ? summed.bytes() / summed.size(1) * all.size(1)
+                                                  : 0;
+}
+
 Engine attention(Bytes workspace) {
   return {.workspace = workspace, .tensor_cores = true, .attention = true};
 }
@@ -61,6 +72,7 @@ Engine attention(Bytes workspace) {
 
 std::vector<Engine> engines_for(const Descriptor& graph, int capability) {
   int products = 0;
+  Bytes scratch = kAttentionScratch;
   for (const auto& operation : graph[CUDNN_ATTR_OPERATIONGRAPH_OPS].children) {
     switch (operation->type) {
       case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
@@ -82,12 +94,15 @@ std::vector<Engine> engines_for(const Descriptor& graph, int capability) {
       case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR:
         ++products;
         break;
+      case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR:
+        scratch += summed_heads(*operation);
+        break;
       default:
         break;
     }
   }
-  // Attention built from parts, whose buffers the frontend adds itself.
-  return products >= 2 ? std::vector{attention(kAttentionScratch)} : std::vector<Engine>{};
+  // Attention built from parts, whose other buffers the frontend adds itself.
+  return products >= 2 ? std::vector{attention(scratch)} : std::vector<Engine>{};
 }
 
 }  // namespace memfit::vgpu
