@@ -111,3 +111,53 @@ def test_a_leak_is_projected_to_the_step_that_a_full_run_reaches(project):
     reached = project.predict(job, "--steps", "all", gpu=card).expect("oom")
     assert growth["oom_at_step"] == pytest.approx(reached.report["oom"]["step"], rel=0.05)
     assert reached.report["oom"]["step"] > 1500
+
+
+def test_logged_losses_that_keep_their_graphs_grow(project):
+    job = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(64, 512), torch.nn.Tanh()).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        logged = []
+        for step in range(100_000):
+            batch = torch.empty(1024, 64, device="cuda")
+            model(batch).sum().backward()
+            optimizer.step()
+            logged.append(model(batch).mean())  # holds
+        """
+    result = project.predict(job).expect("grows")
+    growth = result.report["growth"]
+    assert growth["bytes_per_step"] == pytest.approx(1024 * (512 + 64) * 4, rel=0.001)
+    assert growth["line"] == result.line_of("# holds")
+    assert f"runs out near step {growth['oom_at_step']:,}" in result.text
+
+
+def test_a_rare_long_sample_is_followed_to_its_step(project):
+    job = """
+        import torch
+        model = torch.nn.Linear(80, 4096).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(1, 10_000):
+            frames = 400_000 if step == 43 else 1000 + step * 37 % 500
+            model(torch.empty(8, frames, 80, device="cuda")).sum().backward()  # fails
+            optimizer.step()
+        """
+    result = project.predict(job).expect("oom")
+    oom = result.report["oom"]
+    assert (oom["step"], oom["line"], oom["cause"]) == (43, result.line_of("# fails"), "capacity")
+    assert result.device["peak"]["input_shapes"] == [[8, 400_000, 80]]
+    assert "inputs 8x400000x80" in result.text
+
+
+def test_streams_give_the_reserve_for_prompt_and_for_lagging_events(project):
+    job = f"""{MEBIBYTES}
+    side = torch.cuda.Stream()
+    for index in range(1, 41):
+        mebibytes(100).record_stream(side)
+        if index % 10 == 0:
+            torch.cuda.synchronize()
+    """
+    result = project.predict(job).expect("fits")
+    assert result.device["peak_reserved_bytes"] == 100 * MIB
+    assert result.device["peak_reserved_lagging_bytes"] == 1000 * MIB
+    assert "if streams lag 1000.0 MiB" in result.text

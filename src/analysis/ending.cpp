@@ -63,6 +63,30 @@ std::optional<Problem> failed(const Timeline& job, const Run& run) {
   return std::nullopt;
 }
 
+std::optional<StoppedBy> stopped_by_memfit(const Timeline& job) {
+  switch (job.stop ? job.stop->reason : StopReason::end) {
+    case StopReason::settled:
+      return StoppedBy::settled;
+    case StopReason::step_limit:
+    case StopReason::no_progress:
+      return StoppedBy::limit;
+    case StopReason::repeated_oom:
+      return StoppedBy::oom;
+    default:
+      return std::nullopt;
+  }
+}
+
+StoppedBy stopped_by(const Problem& problem, const Timeline& job) {
+  if (problem.kind == "timeout" || problem.kind == "interrupted") {
+    return StoppedBy::limit;
+  }
+  const bool ran_out_in_last_step =
+      !job.failed_requests.empty() &&
+      job.step_at(job.failed_requests.back().event.position) > job.step_ends.size();
+  return ran_out_in_last_step ? StoppedBy::oom : StoppedBy::error;
+}
+
 std::optional<Problem> nothing_to_report(const Timeline& job) {
   if (stopped_for(job, StopReason::no_progress)) {
     return Problem{"no_progress", "", job.stacks.locate(job.stop->stack)};
@@ -92,20 +116,11 @@ Ending find_ending(const Run& run) {
     ending.followed = false;
     return ending;
   }
-  if (stopped_for(job, StopReason::settled)) {
-    ending.stopped_by = StoppedBy::settled;
-  } else if (stopped_for(job, StopReason::step_limit) ||
-             stopped_for(job, StopReason::no_progress)) {
-    ending.stopped_by = StoppedBy::limit;
-  } else if (stopped_for(job, StopReason::repeated_oom)) {
-    ending.stopped_by = StoppedBy::oom;
-  } else if (ending.problem = failed(job, run); !ending.problem) {
-    ending.stopped_by = StoppedBy::end;
-  } else if (ending.problem->kind == "timeout" || ending.problem->kind == "interrupted") {
-    ending.stopped_by = StoppedBy::limit;
-  } else if (!job.failed_requests.empty() &&
-             job.step_at(job.failed_requests.back().event.position) > job.step_ends.size()) {
-    ending.stopped_by = StoppedBy::oom;
+  if (const std::optional<StoppedBy> stopped = stopped_by_memfit(job)) {
+    ending.stopped_by = *stopped;
+  } else {
+    ending.problem = failed(job, run);
+    ending.stopped_by = ending.problem ? stopped_by(*ending.problem, job) : StoppedBy::end;
   }
   if (!ending.problem) {
     ending.problem = nothing_to_report(job);

@@ -24,6 +24,7 @@ struct DeviceReport {
   record::Device card;
   std::optional<Usage> usage;  // Empty where the job failed, since part of a peak is no answer.
   bool lower_bound = false;
+  std::optional<Bytes> reserved_lagging;  // If blocks wait for other streams until the host does.
 
   /// What nvidia-smi would show for the job, with the smallest overhead. Needs `usage`.
   [[nodiscard]] Bytes total() const { return usage->taken + card.overhead_low; }

@@ -83,6 +83,9 @@ class Builder {
   }
 
   void on(const record::PhaseBegin& begin) {
+    if (!begin.input_shapes.empty() && std::ranges::count(open_, Phase::backward) == 0) {
+      input_shapes_ = begin.input_shapes;
+    }
     open_.push_back(begin.phase);
     timeline_.backward_seen = timeline_.backward_seen || begin.phase == Phase::backward;
   }
@@ -137,7 +140,7 @@ class Builder {
     const Stage stage = open_.empty() ? idle_stage_
                         : recomputing ? Stage::backward
                                       : stage_of(open_.back());
-    return {position_, stage, stack};
+    return {position_, stage, stack, input_shapes_};
   }
 
   DeviceTimeline& find(std::uint32_t index) {
@@ -153,6 +156,7 @@ class Builder {
   std::unordered_map<Address, Block> live_;
   std::map<std::uint32_t, Bytes> step_peaks_;
   std::vector<Phase> open_;
+  std::string input_shapes_;
   Stage idle_stage_ = Stage::setup;
 };
 

@@ -17,6 +17,7 @@ struct Event {
   Position position = 0;
   Stage stage = Stage::setup;
   StackId stack = 0;
+  std::string input_shapes;  // Of the latest call of a model.
 };
 
 struct StepSample {

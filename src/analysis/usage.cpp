@@ -13,6 +13,7 @@ Usage usage_of(const Timeline& timeline, const DeviceTimeline& device) {
               .step = timeline.step_at(device.peak.position),
               .stage = device.peak.stage,
               .location = timeline.stacks.locate(device.peak.stack),
+              .input_shapes = device.peak.input_shapes,
               .holders = holders(timeline, blocks)};
   usage.holders.resize(std::min(usage.holders.size(), Usage::kHolders));
   for (const LiveBlock& block : blocks) {

@@ -19,6 +19,7 @@ struct Usage {
   std::uint64_t step = 0;
   Stage stage = Stage::setup;
   std::optional<Location> location;
+  std::string input_shapes;
   std::vector<Holder> holders;
 };
 

@@ -96,6 +96,16 @@ void add_need(Report& report, const Run& unlimited, const Catalogue& catalogue) 
   }
 }
 
+void add_lagging_reserve(Report& report, const Run& lagging) {
+  const Ending ending = find_ending(lagging);
+  for (DeviceReport& device : report.devices) {
+    const auto same = ending.timeline.devices.find(device.card.index);
+    if (!ending.problem && same != ending.timeline.devices.end()) {
+      device.reserved_lagging = same->second.peak_reserved;
+    }
+  }
+}
+
 // With no card chosen, the job has all of the catalogue to fit on.
 void judge_against_catalogue(Report& report) {
   const DeviceReport& device = *std::ranges::max_element(report.devices, {}, &DeviceReport::total);
@@ -141,7 +151,7 @@ void add_growth(Report& report, const Timeline& job) {
 
 }  // namespace
 
-Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogue& catalogue) {
+Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue) {
   const Ending ending = find_ending(run);
   const Timeline& job = ending.timeline;
   Report report{.recording = job.path.empty() ? std::nullopt : std::optional(job.path),
@@ -157,8 +167,8 @@ Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogu
     report.verdict = Verdict::oom;
     report.oom = describe_failure(ending);
     report.devices = describe_devices(job, true, true);
-    if (unlimited) {
-      add_need(report, *unlimited, catalogue);
+    if (second) {
+      add_need(report, *second, catalogue);
     }
     add_growth(report, job);
   } else if (ending.problem) {
@@ -169,6 +179,9 @@ Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogu
     report.devices = describe_devices(job, true, false);
     report.cards = cards_for(job, catalogue);
     judge_against_catalogue(report);
+    if (second) {
+      add_lagging_reserve(report, *second);
+    }
     add_growth(report, job);
   }
   return report;

@@ -21,8 +21,8 @@ struct Run {
   std::optional<Problem> cut_short;
 };
 
-/// `unlimited` is the same job on the same card with no limit, which says what it would need
-/// after an out-of-memory error. Throws RecordingError.
-Report judge(const Run& run, const std::optional<Run>& unlimited, const Catalogue& catalogue);
+/// `second` is the same job on the same card again: with no limit if `run` ran out of memory, and
+/// otherwise with lagging events. Throws RecordingError.
+Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue);
 
 }  // namespace memfit

@@ -16,9 +16,8 @@ void construct_run(Run* run, const std::vector<Path>& recordings, std::optional<
                 cut_short ? std::optional(Problem{*cut_short, detail}) : std::nullopt};
 }
 
-nb::tuple judge_run(const Run& run, const std::optional<Run>& unlimited,
-                    const Catalogue& catalogue) {
-  const Report report = judge(run, unlimited, catalogue);
+nb::tuple judge_run(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue) {
+  const Report report = judge(run, second, catalogue);
   return nb::make_tuple(to_python(report), std::optional<Path>(report.recording));
 }
 
@@ -45,8 +44,7 @@ void bind_prediction(nb::module_& module) {
       .def_prop_ro("peak_reserved_bytes", &Progress::peak_reserved)
       .def_prop_ro("over", &Progress::over);
 
-  module.def("judge", &judge_run, nb::arg("run"), nb::arg("unlimited").none(),
-             nb::arg("catalogue"));
+  module.def("judge", &judge_run, nb::arg("run"), nb::arg("second").none(), nb::arg("catalogue"));
   module.def("recorded_size", &recorded_size);
 }
 

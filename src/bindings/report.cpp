@@ -1,6 +1,7 @@
 // The keys written here are public: add to them, and never rename or remove one.
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include "bindings/bindings.hpp"
 
@@ -25,6 +26,19 @@ nb::dict located(const std::optional<Location>& location) {
   out["line"] = location ? nb::cast(location->line) : nb::none();
   out["function"] = location ? text(location->function) : nb::none();
   return out;
+}
+
+std::vector<std::vector<std::uint64_t>> parse_shapes(const std::string& shapes) {
+  std::vector<std::vector<std::uint64_t>> parsed;
+  std::istringstream words(shapes);
+  for (std::string shape; words >> shape;) {
+    std::istringstream sizes(shape);
+    parsed.emplace_back();
+    for (std::uint64_t size = 0; sizes >> size; sizes.ignore()) {
+      parsed.back().push_back(size);
+    }
+  }
+  return parsed;
 }
 
 nb::dict convert(const Holder& holder) {
@@ -111,6 +125,7 @@ nb::dict convert(const DeviceReport& device) {
   }
   nb::dict peak = located(usage.location);
   peak["step"] = usage.step;
+  peak["input_shapes"] = parse_shapes(usage.input_shapes);
   peak["phase"] = name(kStages, usage.stage);
 
   nb::dict out;
@@ -121,6 +136,7 @@ nb::dict convert(const DeviceReport& device) {
   out["capacity_bytes"] = card.limited ? nb::cast(card.total) : nb::none();
   out["peak_allocated_bytes"] = if_known(usage.allocated);
   out["peak_reserved_bytes"] = if_known(usage.reserved);
+  out["peak_reserved_lagging_bytes"] = device.reserved_lagging;
   out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
   out["overhead_bytes"] = card.overhead_low;
   out["overhead_range_bytes"] = std::vector{card.overhead_low, card.overhead_high};
@@ -157,6 +173,7 @@ nb::dict to_python(const Report& report) {
   job["cuda_version"] = last("cuda_version");
   job["allocator_settings"] = last("allocator_settings");
   job["attention"] = convert(all("attention"));
+  job["several_streams"] = !all("several_streams").empty();
   job["devices_hidden_by"] = last("hidden_by");
 
   nb::dict out;

@@ -92,11 +92,14 @@ std::optional<Record> Reader::next() {
   const auto byte = [&](std::size_t index) -> std::size_t {
     return static_cast<std::uint8_t>(frame[index]);
   };
+  if (!frame.empty() && byte(0) == 0) {
+    buffer_.clear();  // The writer may have filled this space since it was read.
+    frame = peek(format::kFrameSize);
+  }
   if (!frame.empty() && byte(0) != 0) {
     frame = peek(format::kFrameSize + byte(1) + (byte(2) << 8));
   }
   if (frame.empty() || byte(0) == 0) {
-    buffer_.clear();  // The writer may yet fill this space.
     return std::nullopt;
   }
   std::optional<Record> record = decode(byte(0) - 1, frame.substr(format::kFrameSize));

@@ -130,7 +130,8 @@ struct Label {
 
 struct PhaseBegin {
   Phase phase = Phase::none;
-  MEMFIT_FIELDS(phase)
+  std::string input_shapes;  // Of a model's call, as in "8x1024 8"; otherwise empty.
+  MEMFIT_FIELDS(phase, input_shapes)
 };
 
 struct PhaseEnd {

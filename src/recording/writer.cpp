@@ -109,7 +109,7 @@ bool Writer::move_window() {
   if (file >= 0) {
     close(file);
   }
-  if (error_ != 0) {
+  if (mapping == MAP_FAILED) {
     return false;
   }
   if (window_ != nullptr) {

@@ -1,7 +1,7 @@
 # The logic, which the tests link without the C interface.
 add_library(memfit_vgpu_core STATIC
-  core/address_space.cpp core/attributes.cpp core/memory.cpp core/settings.cpp core/streams.cpp
-  cudnn/engines.cpp)
+  core/address_space.cpp core/attributes.cpp core/contents.cpp core/memory.cpp core/settings.cpp
+  core/streams.cpp cudnn/engines.cpp)
 target_link_libraries(memfit_vgpu_core PUBLIC memfit_watch memfit_catalogue)
 
 file(GLOB tables CONFIGURE_DEPENDS */*.txt)
@@ -15,6 +15,7 @@ add_custom_command(
 add_library(memfit_vgpu MODULE
   ${generated}/stubs.cpp
   job/agent_api.cpp job/allocator_tap.cpp job/operations.cpp job/process.cpp job/python_stack.cpp
+  job/values.cpp
   runtime/device.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp
   driver/context.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp
   cublas/cublas.cpp cudnn/backend.cpp cudnn/classic.cpp cudnn/rnn.cpp

@@ -16,6 +16,7 @@ enum : int {
   cudaErrorInvalidDevice = 101,
   cudaErrorIllegalState = 401,
   cudaErrorSymbolNotFound = 500,
+  cudaErrorNotReady = 600,
   cudaErrorHostMemoryAlreadyRegistered = 712,
   cudaErrorHostMemoryNotRegistered = 713,
   cudaErrorNotSupported = 801,

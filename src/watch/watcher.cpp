@@ -117,7 +117,7 @@ void Watcher::label(Address address, Category category, bool modelled) {
   }
 }
 
-void Watcher::begin(Phase phase, Actor actor, StackId stack) {
+void Watcher::begin(Phase phase, Actor actor, StackId stack, const std::string& input_shapes) {
   const std::lock_guard lock(mutex_);
   if (phase == Phase::optimizer) {
     // An optimizer step that raised has never ended.
@@ -128,7 +128,7 @@ void Watcher::begin(Phase phase, Actor actor, StackId stack) {
     promote(StepKind::backward);
   }
   phases_.push_back({phase, actor, stack, allocations_});
-  append(record::PhaseBegin{phase});
+  append(record::PhaseBegin{phase, input_shapes});
 }
 
 void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
@@ -152,7 +152,12 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
       count_call(StepKind::optimizer, actor, stack);
     }
   } else if (phases_.empty() && allocated) {
-    count_call(phase == Phase::backward ? StepKind::backward : StepKind::forward, actor, stack);
+    const StepKind kind = phase == Phase::backward ? StepKind::backward : StepKind::forward;
+    count_call(kind, actor, stack);
+    // An evaluation may be as long as it likes.
+    if (kind != clock_.kind() && phase != Phase::inference) {
+      finish(rule_.call_ended_no_step(), stack);
+    }
   }
 }
 
@@ -162,13 +167,10 @@ void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
     now.allocated += device.allocated;
     now.reserved += device.reserved;
   }
-  const std::vector<Step> steps = clock_.completed(kind, actor, now);
-  if (kind != clock_.kind()) {
-    finish(rule_.call_ended_no_step(), stack);
-  }
-  for (const Step& step : steps) {
+  for (const Step& step : clock_.completed(kind, actor, now)) {
     append(record::StepEnd{step.end.position});
-    const bool more_expected = clock_.has_unused_optimizer() || expect_more_than_ >= kind;
+    const bool more_expected = expects_more_ || clock_.has_unused_optimizer() ||
+                               (expects_training_ && kind == StepKind::forward);
     finish(rule_.step_ended(step, more_expected), stack);
   }
 }
@@ -182,11 +184,6 @@ void Watcher::optimizer_created(Actor optimizer) {
 void Watcher::optimizer_destroyed(Actor optimizer) {
   const std::lock_guard lock(mutex_);
   clock_.optimizer_destroyed(optimizer);
-}
-
-void Watcher::expect_more_than(std::optional<StepKind> kind) {
-  const std::lock_guard lock(mutex_);
-  expect_more_than_ = kind;
 }
 
 StackId Watcher::backward_stack() {

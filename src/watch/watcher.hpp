@@ -50,13 +50,15 @@ class Watcher {
   /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
   void label(Address address, Category category, bool modelled = false);
 
-  void begin(Phase phase, Actor actor, StackId stack);
+  void begin(Phase phase, Actor actor, StackId stack, const std::string& input_shapes = "");
   /// `completed` is false after an exception, and for calls that cannot be a step.
   void end(Phase phase, Actor actor, StackId stack, bool completed);
   void optimizer_created(Actor optimizer);
   void optimizer_destroyed(Actor optimizer);
-  /// The job holds more than it has shown, so steps of this kind do not settle.
-  void expect_more_than(std::optional<StepKind> kind);
+  /// The job's source shows that it trains, so forward calls alone do not settle.
+  void expect_training() { expects_training_ = true; }
+  /// While this is set, no steps settle.
+  void expect_more(bool expected) { expects_more_ = expected; }
   /// The stack of the `backward()` call that is running, or 0.
   [[nodiscard]] StackId backward_stack();
 
@@ -108,7 +110,8 @@ class Watcher {
   std::array<AllocatorTotals, kMaxDevices> totals_{};
   std::uint64_t allocations_ = 0;
   std::vector<OpenPhase> phases_;
-  std::optional<StepKind> expect_more_than_;
+  std::atomic<bool> expects_training_ = false;
+  std::atomic<bool> expects_more_ = false;
   StepClock clock_;
   StopRule rule_;
 };

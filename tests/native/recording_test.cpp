@@ -54,7 +54,7 @@ TEST(Recording, FormatOneOpensWhole) {
   EXPECT_EQ(report.stopped_by, StoppedBy::end);
   EXPECT_EQ(usage.at_peak[static_cast<int>(Category::parameters)], 4 * kMiB);
   EXPECT_EQ(usage.at_peak[static_cast<int>(Category::optimizer)], 8 * kMiB);
-  EXPECT_EQ(usage.location.value().line, 9);
+  EXPECT_EQ(usage.location.value().line, 7);
 }
 
 TEST(Recording, ForeignAndNewerFilesAreNamed) {

@@ -94,6 +94,7 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
         limited=card is not None,
         until_settled=arguments.steps == "auto",
         max_steps={"auto": _AUTO_STEPS, "all": None}.get(arguments.steps, arguments.steps),
+        reach_evaluation=arguments.steps == "auto",
         allowed_writes=allowed,
         network=arguments.network,
         job_output=sys.stderr.fileno() if arguments.json == outputs.STANDARD_OUTPUT else None,

@@ -47,6 +47,8 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
     variables |= {name: str(scratch / folder) for name, folder in _CACHES.items()}
     variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch / 'mlflow.db'}"
     variables["TRITON_LIBCUDA_PATH"] = str(libraries)
+    variables["MEMFIT_REACH_EVALUATION"] = str(int(request.reach_evaluation))
+    variables.setdefault("PYTHONHASHSEED", "0")
     for name, first in (
         ("LD_PRELOAD", libraries / "libcuda.so.1"),
         ("LD_LIBRARY_PATH", libraries),
@@ -69,6 +71,7 @@ def _virtual_machine(request: Request, scratch: Path) -> dict[str, str]:
         "OVERHEAD_LOW": card.overhead_low_bytes,
         "OVERHEAD_HIGH": card.overhead_high_bytes,
         "UNLIMITED": int(not request.limited),
+        "LAGGING_EVENTS": int(request.lagging_events),
         "UUIDS": ",".join(request.uuids),
         "RECORDING_DIR": recordings_dir(scratch),
         "UNTIL_SETTLED": int(request.until_settled),

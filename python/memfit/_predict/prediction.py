@@ -1,4 +1,4 @@
-"""A whole prediction: one run, and a second without a limit if the first ran out of memory."""
+"""A whole prediction: one run, and a second where the first leaves a question open."""
 
 import contextlib
 import dataclasses
@@ -48,15 +48,9 @@ def _run(
 ) -> Prediction:
     first = launch(request, folder / "1", hub, deadline, log.update, log.warn)
     report, recording = judge(first.run, None, _cards.catalogue())
-    if report["oom"] and request.limited and not deadline.reached():
-        log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
+    if (changes := _second_run(report, request, log)) and not deadline.reached():
         again = dataclasses.replace(
-            request,
-            limited=False,
-            until_settled=False,
-            max_steps=report["oom"]["step"] + 1,
-            allowed_writes=[],
-            quiet=True,
+            request, until_settled=False, allowed_writes=[], quiet=True, **changes
         )
         second = launch(again, folder / "2", hub, deadline, log.update, log.warn)
         report, recording = judge(first.run, second.run, _cards.catalogue())
@@ -67,6 +61,18 @@ def _run(
     report["network_refusals"] = [dataclasses.asdict(refusal) for refusal in first.refusals]
     report["weightless_files"] = [dataclasses.asdict(file) for file in hub.stand_ins.files()]
     return Prediction(report, recording)
+
+
+def _second_run(report: dict[str, Any], request: Request, log: ProgressLog) -> dict[str, Any]:
+    """How the next run differs from the first, if the report needs one."""
+    if report["oom"] and request.limited:
+        log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
+        return {"limited": False, "max_steps": report["oom"]["step"] + 1}
+    if report["verdict"] == "fits" and report["job"]["several_streams"]:
+        log.say("tensors are shared between streams; running again as on a busy card")
+        ended = report["coverage"]["stopped_by"] == "end"
+        return {"lagging_events": True, "max_steps": None if ended else report["steps"]}
+    return {}
 
 
 @contextlib.contextmanager

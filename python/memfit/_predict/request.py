@@ -14,9 +14,11 @@ class Request:
     limited: bool
     until_settled: bool
     max_steps: int | None
+    reach_evaluation: bool  # Steers Trainer to one evaluation and one save.
     allowed_writes: list[Path]
     network: bool = False  # Lifts the network guard.
     job_output: int | None  # The descriptor for the job's standard output; None inherits it.
+    lagging_events: bool = False  # Work on a stream finishes only when the host waits for it.
     quiet: bool = False  # Gives the job no input, and drops all that it prints.
 
 

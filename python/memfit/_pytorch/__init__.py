@@ -14,7 +14,14 @@ def start() -> None:
     """Stays cheap until torch is imported, since every Python process of the job runs it."""
     imports.around("torch", before=_prepare, after=_attach)
     imports.around("huggingface_hub.file_download", after=_attach_hub)
+    for name in ("random", "numpy.random"):
+        _seed_on_import(name)
     atexit.register(_finish)
+
+
+def _seed_on_import(name: str) -> None:
+    """A job that draws its batch sizes and sets no seed still gives the same bytes every time."""
+    imports.around(name, after=lambda: sys.modules[name].seed(0))
 
 
 def _prepare() -> None:

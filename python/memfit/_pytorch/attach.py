@@ -26,7 +26,8 @@ def attach() -> None:
 
 
 def _watch() -> None:
-    from . import internals, phases, roles  # These need a torch that has passed the checks above.
+    # These need a torch that has passed the checks above.
+    from . import hugging_face, internals, phases, roles
 
     if missing := internals.missing():
         process.give_up("release", missing)
@@ -35,6 +36,13 @@ def _watch() -> None:
     internals.when_cuda_starts(_describe_allocator)
     roles.watch()
     phases.watch()
+    hugging_face.watch()
+    torch.default_generator.manual_seed(0)  # A job that sets no seed gives the same bytes too.
+    # Tests and benchmarks set this, to show what the value layer changes and costs.
+    if os.environ.get("MEMFIT_NO_VALUES") != "1":
+        from . import values
+
+        values.watch()
 
 
 def _describe_allocator() -> None:

@@ -1,4 +1,7 @@
-"""Every private part of PyTorch's Python that memfit uses. `missing` checks them at start-up."""
+"""The private parts of PyTorch's Python that memfit uses, with `values/dispatcher.py`.
+
+`missing` checks them all at start-up.
+"""
 
 import functools
 import sys
@@ -14,6 +17,18 @@ _NEEDED = (
     "_C._dynamo.eval_frame.set_code_exec_strategy",
     "_C._dynamo.eval_frame._FrameAction.SKIP",
     "_C._dynamo.eval_frame._FrameExecStrategy",
+    "_C._dispatch_find_schema_or_throw",
+    "_C._dispatch_get_registrations_for_dispatch_key",
+    "_C._dispatch_library",
+    "_C._dispatch_tls_set_dispatch_key_included",
+    "_C._DispatchOperatorHandle.redispatch_boxed",
+    "_C._ExcludeDispatchKeyGuard",
+    "_C._parse_dispatch_key",
+    "_C._should_allow_numbers_as_tensors",
+    "_C._storage_address",
+    "_C._DisableAutocast",
+    "_C._DisableFuncTorch",
+    "_C._DisableTorchDispatch",
     "_C.DisableTorchFunction",
     "autograd._engine_run_backward",
     "cuda._lazy_call",
@@ -37,7 +52,7 @@ def architectures() -> str:
 
 
 def when_cuda_starts(callback: Callable[[], None]) -> None:
-    torch.cuda._lazy_call(callback)  # type: ignore[no-untyped-call]
+    torch.cuda._lazy_call(callback)
 
 
 def never_compiled(function: _Function, *, callees: bool) -> _Function:

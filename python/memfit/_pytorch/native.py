@@ -1,10 +1,10 @@
-"""The virtual GPU's own entry points (src/vgpu/job/agent_api.cpp)."""
+"""The virtual GPU's own entry points (agent_api.cpp and values.cpp in src/vgpu/job/)."""
 
 import ctypes
 import enum
 import os
 from collections.abc import Sequence
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 _process = ctypes.PyDLL(None)
@@ -46,20 +46,38 @@ describe = _declare("describe", None, c_char_p, c_char_p)
 set_code_origin = _declare("set_code_origin", None, c_char_p, c_int)
 give_up = _declare("give_up", None, c_char_p, c_char_p)
 attach = _declare("attach", c_bool, c_char_p)
-begin = _declare("begin", c_bool, c_int, c_uint64)
+begin = _declare("begin", c_bool, c_int, c_uint64, c_char_p)
 end = _declare("end", c_bool, c_int, c_uint64, c_bool)
 optimizer_created = _declare("optimizer_created", None, c_uint64)
 optimizer_destroyed = _declare("optimizer_destroyed", None, c_uint64)
 expect_training = _declare("expect_training", None)
+expect_more = _declare("expect_more", None, c_bool)
 assume = _declare("assume", None, c_char_p)
 finish = _declare("finish", None)
 exiting = _declare("exiting", None, c_uint32)
+contents = _declare("contents", c_int, c_uint64)
+set_contents = _declare("set_contents", None, c_uint64, c_int)
+supply_reads = _declare("supply_reads", None, c_int64)
+_block = _declare("block", None, c_uint64, c_void_p)
+_device_addresses = _declare("device_addresses", None, c_void_p)
 _label = _declare("label", None, c_int, c_void_p, c_size_t)
 _failed = _declare("failed", None, c_char_p, c_char_p, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
 def encode(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
+
+
+def block(address: int) -> tuple[int, int]:
+    """The start and the requested size of the block that holds an address, or zeros."""
+    _block(address, found := (c_uint64 * 2)())
+    return found[0], found[1]
+
+
+def device_addresses() -> tuple[int, int]:
+    """The start and the size of the range in which all device memory lies."""
+    _device_addresses(found := (c_uint64 * 2)())
+    return found[0], found[1]
 
 
 def label(category: Category, addresses: Sequence[int]) -> None:

@@ -22,7 +22,7 @@ from torch.optim.optimizer import (
 from . import internals, native, process, roles
 from .native import Origin, Phase
 
-_TRAINING = re.compile(rb"^[^#\n]*(\.backward\(|\boptim\.[A-Z]|Trainer\()", re.MULTILINE)
+_TRAINING = rb"\.backward\(|\boptim\.[A-Z]|Trainer\("
 
 
 class _Thread(threading.local):
@@ -50,11 +50,24 @@ def watch() -> None:
     register_optimizer_step_post_hook(_after)
 
 
-def _watch_calls(call: Callable[..., Any]) -> Callable[..., Any]:
+def watch_generation(generate: Callable[..., Any]) -> Callable[..., Any]:
+    return _watch_calls(generate, Phase.INFERENCE)
+
+
+def source_matches(pattern: bytes) -> bool:
+    """Whether the user's files that are running now have this outside a comment."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not _file_matches(frame.f_code.co_filename, pattern):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> Callable[..., Any]:
     def call_watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling() or _thread.in_module:
             return call(module, *args, **kwargs)
-        phase, is_model = _begin_call(module, (args, kwargs))
+        phase = fixed_phase or (Phase.FORWARD if torch.is_grad_enabled() else Phase.INFERENCE)
+        is_model = _begin_call(phase, module, (args, kwargs))
         try:
             result = call(module, *args, **kwargs)
         except BaseException:
@@ -67,16 +80,14 @@ def _watch_calls(call: Callable[..., Any]) -> Callable[..., Any]:
     return call_watched
 
 
-def _begin_call(module: torch.nn.Module, arguments: Any) -> tuple[Phase, bool]:
-    phase = Phase.FORWARD if torch.is_grad_enabled() else Phase.INFERENCE
-    is_model = roles.name_call(module, arguments)
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        _look_for_training(frame.f_code.co_filename)
-        frame = frame.f_back
-    _begin(phase, id(module))
+def _begin_call(phase: Phase, module: torch.nn.Module, arguments: Any) -> bool:
+    is_model, shapes = roles.name_model(module), roles.name_inputs(arguments)
+    # A job that evaluates before it trains must not be taken for one that only evaluates.
+    if source_matches(_TRAINING):
+        native.expect_training()
+    _begin(phase, id(module), shapes if is_model else "")
     _thread.in_module = True
-    return phase, is_model
+    return is_model
 
 
 def _end_call(phase: Phase, module: torch.nn.Module, completed: bool) -> bool:
@@ -85,17 +96,15 @@ def _end_call(phase: Phase, module: torch.nn.Module, completed: bool) -> bool:
 
 
 @functools.cache
-def _look_for_training(file: str) -> None:
-    """A job that evaluates before it trains must not be taken for one that only evaluates."""
+def _file_matches(file: str, pattern: bytes) -> bool:
     origins = process.code_origins()
     if any(file.startswith(prefix) for prefix in origins if origins[prefix] != Origin.USER):
-        return
+        return False
     try:
         with open(file, "rb") as source:
-            if _TRAINING.search(source.read()):
-                native.expect_training()
+            return re.search(rb"(?m)^[^#\n]*(%s)" % pattern, source.read()) is not None
     except OSError:
-        return
+        return False
 
 
 def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -146,6 +155,6 @@ def _after(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
             process.stop()
 
 
-def _begin(phase: Phase, actor: int) -> None:
-    if not native.begin(phase, actor):
+def _begin(phase: Phase, actor: int, input_shapes: str = "") -> None:
+    if not native.begin(phase, actor, input_shapes.encode()):
         process.stop()

@@ -12,6 +12,7 @@ from .native import Category
 # Bounds the search for tensors in arguments, which may be any of the job's objects.
 _DEPTH = 3
 _ITEMS = 256
+_SHAPES = 4
 
 _called: "weakref.WeakValueDictionary[int, torch.nn.Module]" = weakref.WeakValueDictionary()
 
@@ -48,11 +49,19 @@ def watch() -> None:
     internals.never_compiled(_name_modules, callees=True)
 
 
-def name_call(root: torch.nn.Module, arguments: Any) -> bool:
+def name_model(root: torch.nn.Module) -> bool:
     """Returns whether the module is a model: a loss or a transform has no parameters."""
     _called[id(root)] = root
-    _name(Category.INPUTS, _leaves(arguments, _DEPTH + 1))
     return _name_modules(internals.submodules(root))
+
+
+def name_inputs(arguments: Any) -> str:
+    """Returns their shapes."""
+    leaves = _leaves(arguments, _DEPTH + 1)
+    _name(Category.INPUTS, leaves)
+    dense = (t for t in leaves if type(t) is torch.Tensor and t.is_cuda and not t.is_nested)
+    shapes = dict.fromkeys("x".join(map(str, tensor.shape)) for tensor in dense if tensor.dim())
+    return " ".join(list(shapes)[:_SHAPES])
 
 
 def name_gradients() -> None:

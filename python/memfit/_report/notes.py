@@ -8,10 +8,16 @@ from memfit._report.text import counted, place, printable, size
 
 _PLACES_SHOWN = 3
 _WARNINGS = {
-    "device_read": "The job read values back from the GPU{at}. Kernels do not run, so it read "
-    "zeros. If it decides anything by them, these figures may be far too low.",
+    "device_read": "An operator or a library read back values that memfit does not have{at}, and "
+    "got zeros. If sizes depend on them, these figures may be far too low.",
 }
 _NOTES = {
+    "invented_value": "Assumed: the job read stand-in values from the GPU{at}. If it decides "
+    "anything by them, the real run may differ.",
+    "bulk_read": "Assumed: large tensors that the job copied from the GPU{at} were zeros.",
+    "data_order": "Assumed: the order of the data does not matter. Initialising the weights was "
+    "skipped, so the random numbers{at} differ from the real run's.",
+    "early_evaluation": "Trainer's first evaluation and save were brought forward, to be seen.",
     "managed_memory": "Managed memory{at} is not counted: the driver pages it out when it must.",
     "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
     "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",

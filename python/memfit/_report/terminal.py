@@ -127,6 +127,10 @@ def _figures(device: dict[str, Any]) -> RenderableType:
         ("Peak allocated", size(device["peak_allocated_bytes"]), basis),
         ("Peak reserved", size(device["peak_reserved_bytes"]), basis),
     ]
+    if (lagging := device["peak_reserved_lagging_bytes"]) is not None:
+        rows.append(
+            ("  if streams lag", size(lagging), f"{basis}; the cache yields before an error")
+        )
     if device["outside_allocator_bytes"]:
         rows.append(("Outside PyTorch", size(device["outside_allocator_bytes"]), basis))
     rows += [
@@ -153,6 +157,8 @@ def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
         if count
     ]
     title = f"At the peak: step {peak['step']}, {_PHASES[peak['phase']]}, {place(peak)}"
+    if peak["input_shapes"]:
+        title += ", inputs " + " and ".join("x".join(map(str, s)) for s in peak["input_shapes"])
     return [title, _grid(rows, "left", "right", "right", "left")]
 
 

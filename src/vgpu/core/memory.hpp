@@ -48,6 +48,8 @@ class Memory {
 
   [[nodiscard]] std::optional<Range> find(Address address);
   [[nodiscard]] bool on_device(Address address) const { return address - base_ < size_; }
+  [[nodiscard]] Address base() const { return base_; }
+  [[nodiscard]] Bytes size() const { return size_; }
 
  private:
   std::mutex mutex_;

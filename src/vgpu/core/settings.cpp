@@ -27,6 +27,7 @@ Settings Settings::from_environment() {
                     .overhead_low = number("OVERHEAD_LOW"),
                     .overhead_high = number("OVERHEAD_HIGH"),
                     .limited = number("UNLIMITED") == 0,
+                    .lagging_events = number("LAGGING_EVENTS") != 0,
                     .recording_dir = text("RECORDING_DIR"),
                     .stop = {.until_settled = number("UNTIL_SETTLED") != 0}};
   if (const std::uint64_t steps = number("MAX_STEPS"); steps > 0) {

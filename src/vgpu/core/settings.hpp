@@ -19,6 +19,7 @@ struct Settings {
   Bytes overhead_low = 0;
   Bytes overhead_high = 0;
   bool limited = true;
+  bool lagging_events = false;     // Work finishes only when the host waits for it.
   std::vector<std::string> uuids;  // One for each card, as "GPU-xxxxxxxx-...".
   std::string recording_dir;
   StopPolicy stop;

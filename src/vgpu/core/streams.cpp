@@ -18,6 +18,7 @@ void Streams::destroy(Handle stream_or_event) {
   const std::lock_guard lock(mutex_);
   priorities_.erase(stream_or_event);
   captures_.erase(stream_or_event);
+  pending_.erase(stream_or_event);
 }
 
 int Streams::priority(Handle stream) {
@@ -46,6 +47,21 @@ std::optional<Streams::Capture> Streams::capture(Handle stream) {
   return found == captures_.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool Streams::any_capture() {
+  const std::lock_guard lock(mutex_);
+  return !captures_.empty();
+}
+
+bool Streams::may_be_pending(Handle event) {
+  const std::lock_guard lock(mutex_);
+  return pending_.contains(event);
+}
+
+void Streams::synchronize() {
+  const std::lock_guard lock(mutex_);
+  pending_.clear();
+}
+
 void Streams::record(Handle event, Handle stream) {
   const std::optional<Capture> current = capture(stream);
   const std::lock_guard lock(mutex_);
@@ -53,6 +69,7 @@ void Streams::record(Handle event, Handle stream) {
     captures_[event] = *current;
   } else {
     captures_.erase(event);
+    pending_.insert(event);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 namespace memfit::vgpu {
 
@@ -12,7 +13,7 @@ using Handle = std::uintptr_t;
 /// A value that no other handle has, and that is none of CUDA's special streams.
 Handle new_handle();
 
-/// Streams and events. Work finishes at once, so their only state is graph capture. Thread-safe.
+/// Streams and events: graph capture, and what a busy card would not have finished. Thread-safe.
 class Streams {
  public:
   struct Capture {
@@ -29,6 +30,11 @@ class Streams {
   /// Ends the capture on every stream that joined it. Empty if there was none.
   std::optional<Capture> end_capture(Handle stream);
   [[nodiscard]] std::optional<Capture> capture(Handle stream);
+  [[nodiscard]] bool any_capture();
+
+  /// Whether the host has not waited for the device since the event was recorded.
+  [[nodiscard]] bool may_be_pending(Handle event);
+  void synchronize();
 
   /// A stream joins a capture by waiting for an event that was recorded in it.
   void record(Handle event, Handle stream);
@@ -38,6 +44,7 @@ class Streams {
   std::mutex mutex_;
   std::map<Handle, int> priorities_;
   std::map<Handle, Capture> captures_;  // Of streams and events.
+  std::set<Handle> pending_;
   std::uint64_t last_capture_ = 0;
 };
 

@@ -39,8 +39,8 @@ MEMFIT_EXPORT bool memfit_attach(const char* architectures) {
 }
 
 /// These two return false once the job should stop.
-MEMFIT_EXPORT bool memfit_begin(int phase, Actor actor) {
-  watcher().begin(static_cast<Phase>(phase), actor, current_stack());
+MEMFIT_EXPORT bool memfit_begin(int phase, Actor actor, const char* input_shapes) {
+  watcher().begin(static_cast<Phase>(phase), actor, current_stack(), input_shapes);
   return !watcher().stopped();
 }
 
@@ -57,7 +57,9 @@ MEMFIT_EXPORT void memfit_optimizer_destroyed(Actor optimizer) {
   watcher().optimizer_destroyed(optimizer);
 }
 
-MEMFIT_EXPORT void memfit_expect_training() { watcher().expect_more_than(StepKind::forward); }
+MEMFIT_EXPORT void memfit_expect_training() { watcher().expect_training(); }
+
+MEMFIT_EXPORT void memfit_expect_more(bool expected) { watcher().expect_more(expected); }
 
 MEMFIT_EXPORT void memfit_label(int category, const Address* addresses, std::size_t count) {
   for (const Address address : std::span(addresses, count)) {

@@ -87,6 +87,7 @@ void on_allocation(std::uint32_t device, Address address, Bytes size, AllocatorT
   const Request asked = take_request(size);
   refused = false;
   last_failure = 0;
+  contents().allocated(address, asked.size);
   watcher().allocated({device, address, size, asked.size, asked.stream, asked.stack}, totals);
   for (Expectation& expected : expectations) {
     if (expected.size == asked.size) {
@@ -110,6 +111,7 @@ void report_usage(void* block, std::int64_t change, std::size_t allocated, std::
     if (change > 0) {
       on_allocation(index, address_of(block), change, {allocated, reserved});
     } else {
+      contents().freed(address_of(block));
       watcher().freed(index, address_of(block), {allocated, reserved});
     }
   }
@@ -163,11 +165,18 @@ std::string install_allocator_tap() {
   return "";
 }
 
+bool is_allocator(const void* code) {
+  thread_local std::pair<const void*, bool> last;  // `dladdr` searches a whole symbol table.
+  if (last.first != code) {
+    Dl_info found{};
+    last = {code,
+            dladdr(code, &found) != 0 && std::strstr(found.dli_fname, "libc10_cuda") != nullptr};
+  }
+  return last.second;
+}
+
 void driver_refused(int device, Bytes size, const void* caller) {
-  Dl_info code{};
-  const bool from_allocator = request || (dladdr(caller, &code) != 0 &&
-                                          std::strstr(code.dli_fname, "libc10_cuda") != nullptr);
-  if (from_allocator) {
+  if (is_allocator(caller)) {
     refused = true;  // It frees its cache and tries again, and reports if that fails too.
   } else {
     watcher().out_of_memory({.device = static_cast<std::uint32_t>(device),

@@ -12,6 +12,9 @@ namespace memfit::vgpu {
 /// Call once PyTorch is loaded. Returns what is missing from this release, or nothing.
 std::string install_allocator_tap();
 
+/// Whether the code at this address is in the allocator's library.
+bool is_allocator(const void* code);
+
 /// The driver has refused `size` bytes to the code at `caller`.
 void driver_refused(int device, Bytes size, const void* caller);
 

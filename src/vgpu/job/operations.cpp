@@ -8,6 +8,7 @@
 #include "vgpu/core/attributes.hpp"
 #include "vgpu/entry.hpp"
 #include "vgpu/job/allocator_tap.hpp"
+#include "vgpu/job/values.hpp"
 
 namespace memfit::vgpu {
 namespace {
@@ -99,10 +100,10 @@ int copy(Address destination, Address source, Bytes size) {
     return abi::cudaErrorInvalidValue;
   }
   if (memory().on_device(source)) {
-    assume("device_read");
-    return fill(destination, 0, size);
+    read_device(destination, source, size);
+  } else {
+    std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), size);
   }
-  std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), size);
   return kSuccess;
 }
 
@@ -142,7 +143,11 @@ int pci_bus_id(char* out, int length, int device) {
 }
 
 int synchronize(Handle stream) {
-  return streams().capture(stream) ? abi::cudaErrorStreamCaptureUnsupported : kSuccess;
+  if (streams().capture(stream)) {
+    return abi::cudaErrorStreamCaptureUnsupported;
+  }
+  streams().synchronize();
+  return kSuccess;
 }
 
 }  // namespace memfit::vgpu

@@ -80,6 +80,11 @@ Memory& memory() {
   return instance;
 }
 
+Contents& contents() {
+  static auto& instance = *new Contents;
+  return instance;
+}
+
 Streams& streams() {
   static auto& instance = *new Streams;
   return instance;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "vgpu/core/contents.hpp"
 #include "vgpu/core/memory.hpp"
 #include "vgpu/core/settings.hpp"
 #include "vgpu/core/streams.hpp"
@@ -15,6 +16,7 @@ namespace memfit::vgpu {
 
 const Settings& settings();
 Memory& memory();
+Contents& contents();
 Streams& streams();
 /// A forked child gets its own, which records only if its parent had not used the device.
 Watcher& watcher();

@@ -1,5 +1,6 @@
 // Streams, events and graph capture. The driver's calls of the same shape are aliases of these.
 #include "vgpu/entry.hpp"
+#include "vgpu/job/allocator_tap.hpp"
 #include "vgpu/job/operations.hpp"
 
 namespace memfit::vgpu {
@@ -34,6 +35,21 @@ MEMFIT_EXPORT int cudaStreamWaitEvent(Handle stream, Handle event) {
 MEMFIT_EXPORT int cudaEventRecord(Handle event, Handle stream) {
   streams().record(event, stream);
   return kSuccess;
+}
+
+MEMFIT_EXPORT int cudaDeviceSynchronize() {
+  streams().synchronize();
+  return kSuccess;
+}
+
+// The allocator asks this before it reuses a block that another stream has used. Anyone else may be
+// waiting in a loop, and always finds the work done.
+MEMFIT_EXPORT int cudaEventQuery(Handle event) {
+  if (!streams().may_be_pending(event) || !is_allocator(__builtin_return_address(0))) {
+    return kSuccess;
+  }
+  watcher().note("several_streams", "yes");
+  return settings().lagging_events ? abi::cudaErrorNotReady : kSuccess;
 }
 
 // One fixed time makes every autotuner pick the same candidate in every run.

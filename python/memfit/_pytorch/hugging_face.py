@@ -1,0 +1,86 @@
+"""What memfit knows about Transformers: that `generate` is one step, and how Trainer is steered."""
+
+import os
+import sys
+from typing import Any
+
+from . import imports, internals, native, phases
+
+# An evaluation or a save that is due by this step is waited for, so that its step is the real one.
+_WORTH_WAITING = 50
+# Otherwise it is brought forward to this one, when the optimizer's state exists.
+_EARLY_STEP = 3
+
+
+def watch() -> None:
+    imports.around("transformers.generation.utils", after=_watch_generation)
+    if os.environ.get("MEMFIT_REACH_EVALUATION") == "1":
+        imports.around("transformers.trainer", after=_watch_trainer)
+
+
+def _watch_generation() -> None:
+    """Were each token a step, the growing cache would look like a leak."""
+    mixin = sys.modules["transformers.generation.utils"].GenerationMixin
+    internals.wrap(mixin, "generate", phases.watch_generation)
+
+
+def _watch_trainer() -> None:
+    module = sys.modules["transformers.trainer"]
+
+    class ReachEvaluation(_Steering, module.TrainerCallback):  # type: ignore[name-defined,misc]
+        pass
+
+    def training(train: Any) -> Any:
+        def train_watched(trainer: Any, *args: Any, **kwargs: Any) -> Any:
+            steering = ReachEvaluation(trainer.eval_dataset is not None)
+            trainer.add_callback(steering)
+            try:
+                return train(trainer, *args, **kwargs)
+            finally:
+                trainer.remove_callback(steering)
+                native.expect_more(False)
+
+        return train_watched
+
+    internals.wrap(module.Trainer, "train", training)
+
+
+class _Steering:
+    """Keeps the job going until it has evaluated and saved once, if it ever would."""
+
+    def __init__(self, can_evaluate: bool) -> None:
+        self._can_evaluate = can_evaluate
+        self._due: dict[str, float] = {}  # Trainer's flag, and the step at which it is set.
+        self._first_step = 0
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._first_step = state.global_step
+        epoch = state.max_steps / max(state.num_train_epochs, 1)
+        for flag, strategy, interval in (
+            ("should_evaluate", args.eval_strategy, state.eval_steps),
+            ("should_save", args.save_strategy, state.save_steps),
+        ):
+            if strategy in ("steps", "epoch"):
+                self._due[flag] = interval if strategy == "steps" else epoch
+        if self._can_evaluate and phases.source_matches(rb"\.evaluate\("):
+            self._due.setdefault("should_evaluate", state.max_steps)
+        native.expect_more(bool(self._due))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        done = state.global_step - self._first_step
+        is_far = any(step > _WORTH_WAITING for step in self._due.values())
+        # A save may need the evaluation's metric, so the two move together.
+        if self._due and done >= (_EARLY_STEP if is_far else _WORTH_WAITING + 1):
+            native.assume(b"early_evaluation")
+            control.should_evaluate |= "should_evaluate" in self._due
+            control.should_save |= "should_save" in self._due
+
+    def on_evaluate(self, *_: Any, **__: Any) -> None:
+        self._done("should_evaluate")
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self._done("should_save")
+
+    def _done(self, flag: str) -> None:
+        self._due.pop(flag, None)
+        native.expect_more(bool(self._due))

@@ -1,0 +1,45 @@
+"""Gives device tensors the values that programs branch on (docs/values.md)."""
+
+import threading
+from typing import Any
+
+import torch
+
+from .. import internals, process
+from . import dispatcher, memory, stand_ins, triton_kernels
+from .operators import Operator
+
+
+def watch() -> None:
+    if not dispatcher.is_free():
+        process.give_up("release", "a free dispatch key")
+    dispatcher.intercept(Operator)
+    dispatcher.switch(on=True)
+
+    def starting(run: Any) -> Any:
+        def run_watched(thread: threading.Thread) -> None:
+            dispatcher.switch(on=True)  # PyTorch's own threads inherit it.
+            run(thread)
+
+        return run_watched
+
+    internals.wrap(threading.Thread, "_bootstrap_inner", starting)
+    if hasattr(torch.nn.init, "_no_grad_trunc_normal_"):
+        internals.wrap(torch.nn.init, "_no_grad_trunc_normal_", _truncating)
+    triton_kernels.watch()
+
+
+def _truncating(fill: Any) -> Any:
+    """`trunc_normal_` draws again until it reads back only values within its bounds."""
+
+    def fill_watched(
+        tensor: torch.Tensor, mean: float, std: float, a: float, b: float, **options: Any
+    ) -> Any:
+        if tensor.is_cuda:  # Stand-ins never change, so the bounds must hold them.
+            return fill(tensor, mean, std, min(a, 0), max(b, stand_ins.LARGEST), **options)
+        if tensor.is_cpu and isinstance(tensor, torch.nn.Parameter) and not memory.is_small(tensor):
+            with torch.no_grad():
+                return tensor.normal_(mean, std).clamp_(a, b)
+        return fill(tensor, mean, std, a, b, **options)
+
+    return fill_watched

@@ -1,0 +1,157 @@
+"""Puts Python code in front of ATen's kernels, without changing what they allocate.
+
+A `TorchDispatchMode` would change what autograd allocates and switch torch.compile off. This uses a
+dispatch key that PyTorch leaves free. It lies below autograd and autocast, and belongs to no alias
+set, so every operator still reaches the kernel that it would have reached.
+"""
+
+import contextlib
+import ctypes
+import enum
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .. import internals
+
+_C: Any = torch._C
+_KEY_NAME = "Fake"
+_KEY = _C._parse_dispatch_key(_KEY_NAME)
+_ONLY_KEY = _C.DispatchKeySet(_KEY)
+# These have no CUDA kernel of their own, and must be seen all the same.
+_ALSO = ("aten::copy_", "aten::convolution", "aten::_is_all_true")
+_ALLOCATING = (
+    "aten::empty",
+    "aten::resize_",
+    "aten::set_",
+    "aten::record_stream",
+    "aten::_efficientz",
+)
+_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+
+
+class Backend(enum.Enum):
+    CPU = enum.auto()
+    CUDA = enum.auto()
+    OTHER = enum.auto()  # Sparse, meta, fake and subclassed tensors.
+
+
+def is_free() -> bool:
+    return not _C._dispatch_has_backend_fallback(_KEY)
+
+
+def switch(*, on: bool) -> None:
+    """For this thread."""
+    _C._dispatch_tls_set_dispatch_key_included(_KEY, on)
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """For memfit's own computing, which none of the job's modes may see either."""
+    with (
+        _C._ExcludeDispatchKeyGuard(_ONLY_KEY),
+        _C.DisableTorchFunction(),
+        _C._DisableTorchDispatch(),
+        _C._DisableFuncTorch(),
+        _C._DisableAutocast(),
+    ):
+        yield
+
+
+def intercept(make_handler: Callable[[Any], Callable[..., Any]]) -> None:
+    """`make_handler` gets an operator on its first call. The handler gets the arguments' backend,
+    their keys for `Kernel.run`, and the arguments."""
+    fallback = _C._dispatch_library("IMPL", "_", _KEY_NAME)
+    fallback.fallback_fallthrough(_KEY_NAME)
+    kernels = _C._dispatch_library("IMPL", "aten", _KEY_NAME)
+    for library in (fallback, kernels):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Threads outlive Python's clean-up.
+    for full_name in {*_C._dispatch_get_registrations_for_dispatch_key("CUDA"), *_ALSO}:
+        if full_name.startswith("aten::") and not full_name.startswith(_ALLOCATING):
+            name, _, overload = full_name.partition(".")
+            returns = _C._dispatch_find_schema_or_throw(name, overload).schema().returns
+            if not any(value.alias_info and not value.alias_info.is_write for value in returns):
+                kernels.impl(full_name, _KEY_NAME, _kernel(name, overload, make_handler), True)
+
+
+class Kernel:
+    """What an operator would have run, had it not been intercepted."""
+
+    def __init__(self, operator: Any) -> None:
+        schema = operator._schema
+        self._redispatch = operator._handle.redispatch_boxed
+        self._operator = operator
+        self._takes_numbers = _C._should_allow_numbers_as_tensors(schema.name.partition("::")[2])
+        # Inner calls are watched, since a kernel may read their results. Elementwise kernels
+        # do not, and those for scalars pass on tensors that cannot be handed to Python.
+        self._is_opaque = torch.Tag.pointwise in operator.tags or "Scalar" in schema.overload_name
+        self._tensor_places = [
+            index
+            for index, argument in enumerate(schema.arguments)
+            if str(argument.type) in ("Tensor", "Optional[Tensor]") and not argument.kwarg_only
+        ]
+
+    def run(self, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # ATen passes some scalars as tensors. Python gets them as numbers, which only arithmetic
+        # takes back, and only from the top.
+        for index in self._tensor_places:
+            if index < len(args) and type(args[index]) in _NUMBERS:
+                if self._takes_numbers:
+                    with _C._ExcludeDispatchKeyGuard(_ONLY_KEY), _C.DisableTorchFunction():
+                        return self._operator(*args, **kwargs)
+                args = self._without_numbers(args)
+        if self._is_opaque:
+            with _C._ExcludeDispatchKeyGuard(_ONLY_KEY):
+                return self._redispatch(keys, *args, **kwargs)
+        return self._redispatch(keys, *args, **kwargs)
+
+    def run_on_host(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """For CPU tensors, while unwatched."""
+        args = args if self._takes_numbers else self._without_numbers(args)
+        return self._operator(*args, **kwargs)
+
+    def _without_numbers(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(
+            _as_tensor(value, args)
+            if index in self._tensor_places and type(value) in _NUMBERS
+            else value
+            for index, value in enumerate(args)
+        )
+
+
+def _as_tensor(number: Any, args: tuple[Any, ...]) -> torch.Tensor:
+    """With a type that leaves the result's type as the number would have."""
+    with unwatched():
+        others = [value for value in args if isinstance(value, torch.Tensor)]
+        dtype = torch.result_type(others[-1], number) if others else None
+        return torch.tensor(number, dtype=_NUMBERS[type(number)], device="cpu").to(dtype)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    identity: int = _C._storage_address(tensor)
+    return identity
+
+
+_routes: dict[int, tuple[Backend, Any]] = {}
+
+
+def _kernel(name: str, overload: str, make_handler: Callable[[Any], Any]) -> Callable[..., Any]:
+    handler = None
+
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        nonlocal handler
+        if handler is None:
+            packet = getattr(torch.ops.aten, name.removeprefix("aten::"))
+            handler = make_handler(getattr(packet, overload or "default"))
+        backend, below = _routes.get(keys.raw_repr()) or _route(keys)
+        return handler(backend, below, args, kwargs)
+
+    return internals.never_compiled(kernel, callees=True)
+
+
+def _route(keys: Any) -> tuple[Backend, Any]:
+    below = keys.remove(_KEY)
+    top = below.remove(_C.DispatchKey.BackendSelect).highestPriorityTypeId().name
+    _routes[keys.raw_repr()] = route = Backend.__members__.get(top, Backend.OTHER), below
+    return route

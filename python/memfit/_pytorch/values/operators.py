@@ -1,0 +1,48 @@
+"""The handler of every operator. Most calls only make large floats, and must be quick."""
+
+from typing import Any
+
+from torch import Tensor
+
+from . import dispatcher, memory, results, transfers, weightless
+from .call import Call
+from .dispatcher import Backend
+from .signature import Signature
+
+
+class Operator:
+    def __init__(self, operator: Any) -> None:
+        self._signature = Signature(operator)
+        self._kernel = self._signature.kernel
+        self._rule = transfers.RULES.get(self._signature.name)
+
+    def __call__(
+        self, backend: Backend, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        signature = self._signature
+        if backend is Backend.CPU and weightless.defers(signature, args, kwargs):
+            return args[0]
+        if backend is not Backend.CUDA:
+            return self._kernel.run(keys, args, kwargs)
+
+        call = Call(signature, args, kwargs)
+        if self._rule is not None:
+            result = self._rule(call, lambda: self._kernel.run(keys, args, kwargs))
+            if result is not NotImplemented:
+                return result
+        if call.written and any(call.states):
+            with dispatcher.unwatched():
+                call.keep_overwritten_inputs()
+        result = self._kernel.run(keys, args, kwargs)
+        outputs = signature.outputs(call.written, result)
+        if all(map(_is_bulk, outputs)) or not all(output.is_cuda for output in outputs):
+            for output in outputs:
+                memory.forget(output)
+        else:
+            with dispatcher.unwatched():
+                results.settle(call, outputs)
+        return result
+
+
+def _is_bulk(tensor: Tensor) -> bool:
+    return tensor.numel() > memory.FLOAT_LIMIT and tensor.is_floating_point()

@@ -1,0 +1,117 @@
+"""Decides the values of an operator's outputs, once its real kernel has allocated them."""
+
+import torch
+from torch import Tensor
+
+from . import memory, stand_ins
+from .call import Call
+from .memory import INVENTED, KNOWN, UNKNOWN
+
+_SELECTIONS = {
+    "argmax",
+    "argmin",
+    "max",
+    "min",
+    "topk",
+    "sort",
+    "multinomial",
+    "kthvalue",
+    "median",
+}
+# Bookkeeping, such as a beam's scores, mixes a few known floats with unknown ones.
+_MIXING_LIMIT = 1024
+_MIXING = {"cat", "gather", "index", "index_select", "_index_put_impl_", "masked_fill_", "scatter"}
+
+
+def settle(call: Call, outputs: list[Tensor]) -> None:
+    """Every output gets values, or is marked as having none."""
+    values = _special(call, outputs)
+    if values is None and _is_worth_replaying(call, outputs):
+        values = _replay(call, outputs)
+    for output, value in zip(outputs, values or [None] * len(outputs), strict=True):
+        if value is not None:
+            stand_ins.write(output, *value, is_new=not call.written)
+        elif output.dtype == torch.bool and (share := _share_true(call, output)) is not None:
+            memory.note_share_true(output, share)
+        else:
+            memory.forget(output)
+
+
+_Values = list[tuple[Tensor, int] | None]
+
+
+def _special(call: Call, outputs: list[Tensor]) -> _Values | None:
+    name, unknown = call.signature.name, UNKNOWN in call.states
+
+    def constant(output: Tensor, value: float, state: int = INVENTED) -> tuple[Tensor, int]:
+        return torch.tensor(value, device="cpu").to(output.dtype), state
+
+    if name in _SELECTIONS and unknown and memory.is_real_valued(call.inputs[0]):
+        return [_selection(call, out) if out.dtype == torch.int64 else None for out in outputs]
+    if name == "_amp_foreach_non_finite_check_and_unscale_":  # The scaled step is taken.
+        return [constant(out, 0) if out is call.args[1] else None for out in outputs]
+    if name == "isin" and call.states[:1] != [KNOWN] and not call.argument("invert"):
+        return [constant(outputs[0], False)]  # No invented token ends a sequence.
+    if "info" in call.signature.output_names:  # Every matrix can be factorised.
+        return [
+            constant(out, 0, KNOWN) if out.dtype == torch.int32 and out is outputs[-1] else None
+            for out in outputs
+        ]
+    if name in ("any", "all") and unknown and not memory.is_small(call.inputs[0]):
+        share = memory.share_true(call.inputs[0])
+        return [constant(outputs[0], share is None or (share > 0 if name == "any" else share == 1))]
+    return None
+
+
+def _selection(call: Call, indices: Tensor) -> tuple[Tensor, int] | None:
+    source, name = call.inputs[0], call.signature.name
+    if indices.numel() > memory.FLOAT_LIMIT * 16:
+        return None
+    dim = -1 if name == "multinomial" else call.argument("dim")
+    among = source.numel() if dim is None or source.dim() == 0 else source.size(dim)
+    if name not in ("topk", "sort", "multinomial") or indices.dim() == 0:
+        return stand_ins.choices(indices.numel(), among, 1).view(indices.shape), INVENTED
+    rows = memory.on_host(indices).movedim(dim, -1).shape
+    return stand_ins.choices(indices.numel(), among, rows[-1]).view(rows).movedim(-1, dim), INVENTED
+
+
+def _is_worth_replaying(call: Call, outputs: list[Tensor]) -> bool:
+    if not all(map(memory.is_small, (*outputs, *call.inputs))):
+        return False
+    if not all(map(memory.is_real_valued, outputs)):
+        return True
+    if UNKNOWN not in call.states:
+        return not call.signature.is_random
+    return (
+        (call.signature.is_pointwise or call.signature.name in _MIXING)
+        and any(state != UNKNOWN for state in call.states)
+        and all(tensor.numel() <= _MIXING_LIMIT for tensor in (*outputs, *call.inputs))
+    )
+
+
+def _replay(call: Call, outputs: list[Tensor]) -> _Values | None:
+    values = _histogram(call) if call.signature.name == "histc" else call.replay()
+    if values is None or [v.shape for v in values] != [output.shape for output in outputs]:
+        return None
+    state = call.state
+    if state == INVENTED:  # Stand-ins must not make a loss diverge. Minus infinity is a mask.
+        values = [
+            v.nan_to_num(1, 1, -torch.inf) if v.is_floating_point() and v.itemsize > 1 else v
+            for v in values
+        ]
+    return [(value, state) for value in values]
+
+
+def _histogram(call: Call) -> list[Tensor]:
+    """The CPU has no kernel for integers."""
+    bounds = [call.argument(name) for name in ("bins", "min", "max")]
+    return [torch.histc(stand_ins.read(call.inputs[0]).double(), *bounds)]
+
+
+def _share_true(call: Call, output: Tensor) -> float | None:
+    signature = call.signature
+    is_elementwise = signature.is_pointwise or signature.fills
+    # The note is for a whole block, and a random fill is not worth sampling.
+    if not is_elementwise or not memory.is_whole(output) or signature.is_random:
+        return None
+    return call.share_true(output)

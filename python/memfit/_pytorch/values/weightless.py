@@ -1,0 +1,139 @@
+"""Puts off filling, casting and copying large parameters on the CPU until the CPU reads them.
+
+Most go to the device unread. Their pages are then never touched, and cost neither time nor RAM.
+"""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from .. import internals, native
+from . import dispatcher, memory, stand_ins
+from .signature import Signature
+
+_LONGEST_BACKLOG = 64
+
+
+@dataclass
+class _Deferred:
+    """An in-place call. It describes its target, since holding it would keep the storage alive."""
+
+    signature: Signature
+    dtype: torch.dtype
+    geometry: tuple[Any, ...]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass
+class _Backlog:
+    storage: StorageWeakRef  # It also keeps the storage's id from being reused.
+    calls: list[_Deferred] = field(default_factory=list)
+
+
+_backlogs: dict[int, _Backlog] = {}
+_random_stream_shifted = False
+
+
+def defers(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Takes over a call on the CPU, or makes sure that its tensors have their contents."""
+    global _random_stream_shifted
+    if (signature.fills or _backlogs) and _can_defer(signature, args):
+        with dispatcher.unwatched():
+            _defer(signature, args, kwargs)
+        _random_stream_shifted |= signature.is_random
+        return True
+    if _random_stream_shifted and signature.name in ("random_", "randperm"):
+        _random_stream_shifted = False
+        native.assume(b"data_order")
+    if _backlogs:
+        tensors = signature.read(args, kwargs) + signature.written(args, kwargs)
+        if any(map(_is_hollow, tensors)):
+            with dispatcher.unwatched():
+                supply(tensors)
+    return False
+
+
+def supply(tensors: list[Tensor]) -> None:
+    for tensor in tensors:
+        backlog = _backlogs.pop(dispatcher.storage_id(tensor), None)
+        for call in backlog.calls if backlog else ():
+            supply([value for value in call.args if isinstance(value, Tensor)])
+            target = torch.empty(0, dtype=call.dtype, device="cpu")
+            target.set_(tensor.untyped_storage(), *call.geometry)
+            with torch.no_grad():
+                call.signature.kernel.run_on_host((target, *call.args), call.kwargs)
+
+
+def overwritten(tensor: Tensor) -> None:
+    if _is_hollow(tensor):
+        del _backlogs[dispatcher.storage_id(tensor)]
+
+
+def _is_hollow(value: Any) -> bool:
+    return isinstance(value, Tensor) and dispatcher.storage_id(value) in _backlogs
+
+
+def _can_defer(signature: Signature, args: tuple[Any, ...]) -> bool:
+    if not signature.name.endswith("_") or not isinstance(args[0], Tensor):
+        return False
+    target = args[0]
+    sources = [value for value in args[1:] if isinstance(value, Tensor) and value.dim()]
+    if _is_hollow(target):
+        backlog = _backlogs[dispatcher.storage_id(target)]
+        is_simple = signature.fills or (signature.is_pointwise and not sources)
+        return is_simple and len(backlog.calls) < _LONGEST_BACKLOG
+    if not signature.fills or target.numel() <= memory.FLOAT_LIMIT:
+        return False
+    is_weight = (
+        isinstance(target, torch.nn.Parameter)
+        or any(map(_is_hollow, sources))
+        or any(isinstance(s, torch.nn.Parameter) and s.dtype != target.dtype for s in sources)
+    )
+    # Other processes read shared memory unseen.
+    return is_weight and not target.untyped_storage().is_shared()
+
+
+def _defer(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    _watch_direct_reads()
+    target, storage = args[0], args[0].untyped_storage()
+    rest = tuple(value.detach() if isinstance(value, Tensor) else value for value in args[1:])
+    if signature.name == "copy_":
+        torch.broadcast_to(rest[0], target.shape)  # Wrong shapes must fail now.
+    if signature.takes_generator:
+        kwargs = kwargs | {"generator": stand_ins.generator()}
+    for identity in [key for key, backlog in _backlogs.items() if backlog.storage.expired()]:
+        del _backlogs[identity]
+    backlog = _backlogs.setdefault(dispatcher.storage_id(target), _Backlog(StorageWeakRef(storage)))
+    is_self_copy = any(isinstance(v, Tensor) and v.untyped_storage() is storage for v in rest)
+    if signature.fills and target.nbytes == storage.nbytes() and not is_self_copy:
+        backlog.calls.clear()
+    geometry = target.storage_offset(), target.shape, target.stride()
+    backlog.calls.append(_Deferred(signature, target.dtype, geometry, rest, kwargs))
+
+
+@functools.cache
+def _watch_direct_reads() -> None:
+    """These two reach a tensor's memory without any operator."""
+
+    def reading(read: Any) -> Any:
+        def read_watched(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if _backlogs and type(tensor) in (Tensor, torch.nn.Parameter):
+                _supply_for_read(tensor)
+            return read(tensor, *args, **kwargs)
+
+        return read_watched
+
+    internals.never_compiled(_supply_for_read, callees=True)
+    for name in ("numpy", "tolist"):
+        internals.wrap(Tensor, name, reading)
+
+
+def _supply_for_read(tensor: Tensor) -> None:
+    with dispatcher.unwatched():
+        if tensor.layout == torch.strided and not tensor.is_nested:
+            supply([tensor])

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "recording/records.hpp"
+
+namespace memfit::vgpu {
+
+/// What the bytes of each of PyTorch's blocks are worth. The value layer writes the bytes into the
+/// block itself, where copies to the host find them. Thread-safe.
+class Contents {
+ public:
+  /// `invented` bytes are there, but came from stand-ins. Above it, a state is the value layer's
+  /// own note about a block that has no bytes.
+  enum State : int { unknown = 0, known = 1, invented = 2 };
+
+  struct Block {
+    Address start = 0;
+    Bytes size = 0;  // As requested. 0 if the address is in no block.
+    int state = unknown;
+
+    [[nodiscard]] bool has_bytes() const { return state == known || state == invented; }
+  };
+
+  void allocated(Address start, Bytes size);
+  /// Gives the pages of a block that was written back to the host.
+  void freed(Address start);
+
+  [[nodiscard]] Block find(Address address);
+  void set(Address address, int state);
+
+ private:
+  struct Entry {
+    Block block;
+    bool written = false;
+  };
+
+  Entry* entry_for(Address address);
+
+  std::mutex mutex_;
+  std::map<Address, Entry> entries_;
+};
+
+/// Makes a range read as zeros, without touching its pages where they are private and anonymous.
+void zero_cheaply(Address start, Bytes size);
+
+}  // namespace memfit::vgpu

@@ -1,0 +1,58 @@
+// The native half of the value layer (python/memfit/_pytorch/values/).
+#include "vgpu/job/values.hpp"
+
+#include <cstring>
+#include <optional>
+
+#include "vgpu/entry.hpp"
+
+namespace memfit::vgpu {
+namespace {
+
+// Set while the value layer answers for an operator's reads itself. The number is what a kernel
+// would have counted, such as the elements that `nonzero` finds.
+thread_local std::optional<std::int64_t> supplied;
+
+}  // namespace
+
+void read_device(Address destination, Address source, Bytes size) {
+  const Contents::Block block = contents().find(source);
+  const bool is_count = size == sizeof(std::int32_t) || size == sizeof(std::int64_t);
+  void* out = reinterpret_cast<void*>(destination);
+  if (supplied && is_count) {
+    std::memcpy(out, &*supplied, size);
+  } else if (block.has_bytes()) {
+    std::memcpy(out, reinterpret_cast<void*>(source), size);
+  } else {
+    zero_cheaply(destination, size);
+  }
+  if (!supplied && block.state != Contents::known) {
+    assume(block.has_bytes() ? "invented_value" : "device_read");
+  }
+}
+
+/// A negative count ends it.
+MEMFIT_EXPORT void memfit_supply_reads(std::int64_t count) {
+  supplied = count < 0 ? std::nullopt : std::optional(count);
+}
+
+MEMFIT_EXPORT int memfit_contents(Address address) { return contents().find(address).state; }
+
+MEMFIT_EXPORT void memfit_block(Address address, Address* start_and_size) {
+  const Contents::Block block = contents().find(address);
+  start_and_size[0] = block.start;
+  start_and_size[1] = block.size;
+}
+
+MEMFIT_EXPORT void memfit_set_contents(Address address, int state) {
+  // A graph's replays compute nothing, so what was true at its capture will not stay so.
+  const bool will_age = state == Contents::known && streams().any_capture();
+  contents().set(address, will_age ? Contents::invented : state);
+}
+
+MEMFIT_EXPORT void memfit_device_addresses(Address* start_and_size) {
+  start_and_size[0] = memory().base();
+  start_and_size[1] = memory().size();
+}
+
+}  // namespace memfit::vgpu

@@ -1,0 +1,134 @@
+"""Programs that read values back take the path that real values would."""
+
+import pytest
+
+from support import GIB, JOBS, MIB
+
+
+def kinds(result):
+    return {(entry["kind"], entry["line"]) for entry in result.report["assumptions"]}
+
+
+def test_integers_booleans_and_small_floats_are_real(project):
+    result = project.predict(JOBS / "values.py").expect("fits")
+    assert len(result.printed) > 20
+    for name, (on_device, on_cpu) in result.printed.items():
+        assert on_device == on_cpu, name
+    assert result.report["assumptions"] == []
+
+
+def test_branches_take_the_costly_path(project):
+    result = project.predict(JOBS / "branches.py", "--steps", "all").expect("fits")
+    found = result.printed
+    for name in ("finite_loss", "masked_head", "scaled", "mask_of_ones"):
+        reading, twin = found[name]
+        assert reading == pytest.approx(twin, rel=0.001), name
+    assert found["experts"] == [2 * 512 // 8] * 16
+    assert found["greedy"] == found["sampled"] == found["beams"] == [2, 68]
+    assert found["worse"] == 0
+    assert found["actions"] == [True] * 16
+    assert len(set(found["top"])) == 5
+    assert ("invented_value", result.line_of("not torch.isfinite(loss)")) in kinds(result)
+    assert result.line_of("labels.cuda() != -100") not in {line for _, line in kinds(result)}
+    assert "device_read" not in {kind for kind, _ in kinds(result)}
+    assert "Assumed: the job read stand-in values" in result.text
+
+
+def test_watching_changes_no_allocation(project):
+    on, off = (
+        project.predict(JOBS / "sample.py", "--steps", "all", gpu="h100", env=env).expect("fits")
+        for env in ({}, {"MEMFIT_NO_VALUES": 1})
+    )
+    assert len(on.printed) > 500
+    assert on.printed == off.printed
+    assert on.device["peak_reserved_bytes"] == off.device["peak_reserved_bytes"]
+
+
+def test_a_read_that_memfit_cannot_answer_is_a_prominent_warning(project):
+    job = """
+        import torch
+        sparse = torch.sparse_coo_tensor([[0, 0, 1]], [1.0, 2.0, 3.0], device="cuda")
+        sparse.coalesce()
+        """
+    result = project.predict(job).expect("fits")
+    assert ("device_read", 3) in kinds(result)
+    assert "WARNING An operator or a library read back values" in result.text
+
+
+def test_compilation_stays_on_and_is_not_changed_by_watching(project):
+    job = JOBS / "compiled.py"
+    eager, compiled = (project.predict(job, args=[m]).expect("fits") for m in ("eager", "default"))
+    unwatched = project.predict(job, args=["default"], env={"MEMFIT_NO_VALUES": 1}).expect("fits")
+    assert compiled.printed["graphs"] == 1
+    assert compiled.printed["allocated"] < 0.6 * eager.printed["allocated"]
+    assert compiled.printed == unwatched.printed
+    assert compiled.device["peak_reserved_bytes"] == unwatched.device["peak_reserved_bytes"]
+    assert ("invented_value", compiled.line_of("# read")) in kinds(compiled)
+
+
+def test_reduce_overhead_captures_graphs(project):
+    result = project.predict(JOBS / "compiled.py", args=["reduce-overhead"]).expect("fits")
+    assert result.report["steps"] == 5
+    assert "cuda_graph" in {kind for kind, _ in kinds(result)}
+    assert result.device["peak_reserved_bytes"] > 3 * 128 * MIB
+
+
+def test_a_hand_written_kernel_runs_and_its_results_are_not_taken_for_known(project):
+    job = """
+        import torch, triton, triton.language as tl
+
+        @triton.autotune([triton.Config({"BLOCK": size}) for size in (64, 256)], key=[])
+        @triton.jit
+        def count(source, total, BLOCK: tl.constexpr):
+            tl.atomic_add(total, tl.sum(tl.load(source + tl.arange(0, BLOCK)) > 0))
+
+        total = torch.zeros(1, dtype=torch.int32, device="cuda")
+        count[(1,)](torch.empty(1 << 28, device="cuda"), total)
+        total.item()  # read
+        """
+    result = project.predict(job).expect("fits")
+    assert result.device["peak_allocated_bytes"] > GIB
+    assert kinds(result) == {("invented_value", result.line_of("# read"))}
+
+
+def test_a_job_with_no_seed_gives_the_same_bytes_every_time(project):
+    job = """
+        import random, numpy, torch
+        sizes = random.randrange(999), numpy.random.randint(999), torch.randint(999, ()), hash("a")
+        kept = [torch.empty(int(size) % 9999, 1024, device="cuda") for size in sizes]
+        """
+    assert project.predict(job).device == project.predict(job).device
+
+
+def test_a_model_on_the_cpu_is_weightless_until_the_cpu_reads_it(project):
+    job = """
+        import copy, json, resource, torch
+        def resident():
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        before = resident()
+        model = torch.nn.Sequential(*(torch.nn.Linear(8192, 8192) for _ in range(16)))
+        torch.nn.init.trunc_normal_(model[0].weight, std=0.02)
+        model = copy.deepcopy(model).bfloat16().cuda()
+        torch.save(model.state_dict(), "model.pt")
+        grown = resident() - before
+
+        table = torch.nn.Embedding(1000, 512, padding_idx=0).half()
+        ones = torch.nn.Linear(512, 512, bias=False)
+        torch.nn.init.ones_(ones.weight)
+        loaded = torch.nn.Linear(512, 512, bias=False)
+        loaded.load_state_dict({"weight": torch.full((512, 512), 3.0)})
+        print(json.dumps({
+            "grown": grown,
+            "spread": table.weight.float().std().item(),
+            "padding": table(torch.tensor(0)).abs().sum().item(),
+            "product": ones(torch.ones(512))[0].item(),
+            "loaded": float(loaded.weight.detach().numpy().mean()),
+            "ordinary": torch.randn(1 << 20).std().item(),
+        }))
+        """
+    result = project.predict(job).expect("fits")
+    assert result.device["at_peak"]["parameters"] == 16 * 8193 * 8192 * 2
+    found = result.printed
+    assert found["grown"] < 400 * MIB  # The weights are 4 GiB.
+    assert [found["spread"], found["ordinary"]] == pytest.approx([1, 1], abs=0.01)
+    assert (found["padding"], found["product"], found["loaded"]) == (0, 512, 3)
