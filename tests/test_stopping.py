@@ -61,6 +61,19 @@ def test_evaluating_first_does_not_hide_the_training(project):
     assert result.device["peak_allocated_bytes"] > 2 * GIB
 
 
+def test_a_later_stage_of_a_pipeline_is_reached(project):
+    job = f"""{SETUP}
+    decoder = torch.nn.Linear(64, 1 << 16, bias=False).cuda()
+    with torch.no_grad():
+        for _ in range(50):
+            forward()
+        decoder(torch.empty(4096, 64, device="cuda"))
+    """
+    result = project.predict(job).expect("fits")
+    assert coverage(result) == (51, "forward", "end")
+    assert result.device["peak_allocated_bytes"] > GIB
+
+
 def test_varying_shapes_run_to_the_limit_with_workers(project):
     job = f"""{SETUP}
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

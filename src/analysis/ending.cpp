@@ -28,9 +28,6 @@ std::optional<Problem> lost_track(const Timeline& job, std::ptrdiff_t device_use
   if (device_users > 1) {
     return Problem{"several_processes", std::to_string(device_users)};
   }
-  if (job.used_device() && !job.properties.contains("torch_version")) {
-    return Problem{"not_attached"};
-  }
   return std::nullopt;
 }
 

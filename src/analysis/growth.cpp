@@ -10,6 +10,9 @@ namespace memfit {
 namespace {
 
 constexpr std::size_t kParts = 4;
+// Blocks of one size fill at least half of their segments. A reserve that rises faster than that is
+// cache for varying shapes, which the allocator gives up when it must.
+constexpr double kMostWaste = 2;
 
 struct Point {
   double step = 0;
@@ -65,11 +68,12 @@ std::optional<Growth> find_growth(std::span<const StepSample> samples) {
       return std::nullopt;
     }
   }
-  return Growth{.allocated_per_step = overall,
-                .taken_per_step = std::max(overall, stair_slope(window).value_or(0)),
-                .last_step = samples.size(),
-                .taken_at_last_step = static_cast<double>(
-                    std::ranges::max(window, {}, &StepSample::peak_taken).peak_taken)};
+  return Growth{
+      .allocated_per_step = overall,
+      .taken_per_step = std::clamp(stair_slope(window).value_or(0), overall, kMostWaste * overall),
+      .last_step = samples.size(),
+      .taken_at_last_step =
+          static_cast<double>(std::ranges::max(window, {}, &StepSample::peak_taken).peak_taken)};
 }
 
 std::optional<Growth> find_growth(const Timeline& timeline, const DeviceTimeline& device) {

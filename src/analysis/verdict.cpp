@@ -126,7 +126,9 @@ void add_growth(Report& report, const Timeline& job) {
   const Bytes taken = fullest(job).peak_taken;
   for (const auto& [index, device] : job.devices) {
     const std::optional<Growth> growth = find_growth(job, device);
-    if (!growth) {
+    // A few bytes a step have no part in an out-of-memory error.
+    if (!growth || (report.oom && growth->allocated_per_step * static_cast<double>(report.steps) <
+                                      static_cast<double>(device.card.total) / 100)) {
       continue;
     }
     const Bytes available = device.card.limited || cards.empty()

@@ -104,16 +104,21 @@ void Watcher::retract_out_of_memory() {
 
 void Watcher::label(Address address, Category category, bool modelled) {
   const std::lock_guard lock(mutex_);
-  auto found = blocks_.upper_bound(address);
-  if (found == blocks_.begin()) {
+  const auto found = block_holding(address);
+  if (found == blocks_.end()) {
     return;
   }
-  auto& [start, block] = *--found;
-  const bool keeps_label =
-      block.category && (block.category == category || category == Category::inputs);
-  if (address - start < block.size && !keeps_label) {
+  auto& [start, block] = *found;
+  if (!block.category || (block.category != category && category != Category::inputs)) {
     block.category = category;
     append(record::Label{start, category, modelled});
+  }
+}
+
+void Watcher::parameter_called(Address address) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = block_holding(address); found != blocks_.end()) {
+    found->second.called = true;
   }
 }
 
@@ -169,8 +174,9 @@ void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
   }
   for (const Step& step : clock_.completed(kind, actor, now)) {
     append(record::StepEnd{step.end.position});
-    const bool more_expected = expects_more_ || clock_.has_unused_optimizer() ||
-                               (expects_training_ && kind == StepKind::forward);
+    const bool more_expected =
+        expects_more_ || clock_.has_unused_optimizer() ||
+        (kind == StepKind::forward && (expects_training_ || has_uncalled_parameters()));
     finish(rule_.step_ended(step, more_expected), stack);
   }
 }
@@ -213,6 +219,21 @@ void Watcher::append(const Record& record) {
     writer_->write(record);
     recording_ = writer_->error() == 0;
   }
+}
+
+std::map<Address, Watcher::Block>::iterator Watcher::block_holding(Address address) {
+  const auto above = blocks_.upper_bound(address);
+  if (above == blocks_.begin()) {
+    return blocks_.end();
+  }
+  const auto below = std::prev(above);
+  return address - below->first < below->second.size ? below : blocks_.end();
+}
+
+bool Watcher::has_uncalled_parameters() const {
+  return std::ranges::any_of(blocks_ | std::views::values, [](const Block& block) {
+    return block.category == Category::parameters && !block.called;
+  });
 }
 
 void Watcher::promote(StepKind kind) {

@@ -49,6 +49,9 @@ class Watcher {
   void retract_out_of_memory();
   /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
   void label(Address address, Category category, bool modelled = false);
+  /// The parameter at `address` belongs to a module that the job has called. Until all do, forward
+  /// calls alone do not settle: a pipeline's last stage, such as a decoder, may hold its peak.
+  void parameter_called(Address address);
 
   void begin(Phase phase, Actor actor, StackId stack, const std::string& input_shapes = "");
   /// `completed` is false after an exception, and for calls that cannot be a step.
@@ -74,6 +77,7 @@ class Watcher {
   struct Block {
     Bytes size = 0;
     std::optional<Category> category;
+    bool called = false;
   };
   struct OpenPhase {
     Phase phase = Phase::none;
@@ -94,6 +98,8 @@ class Watcher {
   // These expect the lock to be held.
   void append(const Record& record);
   void reconcile(std::uint32_t device, AllocatorTotals totals);
+  std::map<Address, Block>::iterator block_holding(Address address);
+  [[nodiscard]] bool has_uncalled_parameters() const;
   void promote(StepKind kind);
   void count_call(StepKind kind, Actor actor, StackId stack);
   void finish(std::optional<StopReason> reason, StackId stack);

@@ -10,10 +10,7 @@ namespace {
 // Plays a job to a Watcher, with an allocator that caches nothing.
 class Job : public testing::Test {
  protected:
-  Job() {
-    watcher.note("torch_version", "2");
-    watcher.write(record::Device{0, "card", 10'000, 100, 200});
-  }
+  Job() { watcher.write(record::Device{0, "card", 10'000, 100, 200}); }
 
   Address allocate(Bytes size, StackId stack = 0) {
     const Address address = std::exchange(next_, next_ + size);

@@ -26,6 +26,10 @@ TEST(Growth, ALeakUnderVaryingBatchesIsFound) {
   EXPECT_NEAR(growth_of(noisy).value().allocated_per_step, 10, 0.5);
 }
 
+TEST(Growth, ARisingCacheDoesNotMakeATinyLeakLarge) {
+  EXPECT_DOUBLE_EQ(growth_of([](Bytes step) { return step; }, 1'000'000).value().taken_per_step, 2);
+}
+
 TEST(Growth, WhatIsBoundedDoesNotGrow) {
   EXPECT_FALSE(growth_of([](Bytes) { return Bytes{1000}; }));
   EXPECT_FALSE(growth_of([](Bytes step) { return step % 100 * 10; }));

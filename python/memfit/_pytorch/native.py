@@ -61,6 +61,7 @@ supply_reads = _declare("supply_reads", None, c_int64)
 _block = _declare("block", None, c_uint64, c_void_p)
 _device_addresses = _declare("device_addresses", None, c_void_p)
 _label = _declare("label", None, c_int, c_void_p, c_size_t)
+_parameters_called = _declare("parameters_called", None, c_void_p, c_size_t)
 _failed = _declare("failed", None, c_char_p, c_char_p, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
@@ -82,6 +83,10 @@ def device_addresses() -> tuple[int, int]:
 
 def label(category: Category, addresses: Sequence[int]) -> None:
     _label(category, (c_uint64 * len(addresses))(*addresses), len(addresses))
+
+
+def parameters_called(addresses: Sequence[int]) -> None:
+    _parameters_called((c_uint64 * len(addresses))(*addresses), len(addresses))
 
 
 def failed(kind: str, message: str, frames: Sequence[tuple[str, str, int]]) -> None:

@@ -52,7 +52,9 @@ def watch() -> None:
 def name_model(root: torch.nn.Module) -> bool:
     """Returns whether the module is a model: a loss or a transform has no parameters."""
     _called[id(root)] = root
-    return _name_modules(internals.submodules(root))
+    parameters = _name_modules(internals.submodules(root))
+    native.parameters_called(internals.addresses(parameters))
+    return any(parameter is not None for parameter in parameters)
 
 
 def name_inputs(arguments: Any) -> str:
@@ -83,7 +85,8 @@ def _name_gradients(parameters: Iterable[Any]) -> None:
     _name(Category.GRADIENTS, [parameter.grad for parameter in leaves])
 
 
-def _name_modules(modules: Iterable[torch.nn.Module]) -> bool:
+def _name_modules(modules: Iterable[torch.nn.Module]) -> list[Any]:
+    """Returns their parameters."""
     parameters, buffers = [], []
     for module in modules:
         own_parameters, own_buffers = internals.own_tensors(module)
@@ -91,7 +94,7 @@ def _name_modules(modules: Iterable[torch.nn.Module]) -> bool:
         buffers += own_buffers
     _name(Category.OTHER, buffers)
     _name(Category.PARAMETERS, parameters)
-    return any(parameter is not None for parameter in parameters)
+    return parameters
 
 
 def _name(category: Category, values: list[Any]) -> None:

@@ -67,6 +67,12 @@ MEMFIT_EXPORT void memfit_label(int category, const Address* addresses, std::siz
   }
 }
 
+MEMFIT_EXPORT void memfit_parameters_called(const Address* addresses, std::size_t count) {
+  for (const Address address : std::span(addresses, count)) {
+    watcher().parameter_called(address);
+  }
+}
+
 MEMFIT_EXPORT void memfit_assume(const char* kind) { assume(kind); }
 
 /// The traceback comes innermost first.

@@ -75,6 +75,14 @@ C10DataPtr allocate(void* allocator, std::size_t size) {
   return pytorch_allocate(allocator, size);
 }
 
+bool is_watched(C10Device device) {
+  if (device.type == kCuda && pytorch_allocate == nullptr && watcher().recording()) {
+    watcher().gap("not_attached", "");
+  }
+  return device.type == kCuda && pytorch_allocate != nullptr &&
+         check_device(device.index) == kSuccess;
+}
+
 // `raw_alloc` goes round `allocate`, and has no request.
 Request take_request(Bytes block) {
   const std::optional<Request> taken = std::exchange(request, std::nullopt);
@@ -106,7 +114,7 @@ MEMFIT_EXPORT void report_failure(std::int64_t, std::size_t, std::size_t,
 
 void report_usage(void* block, std::int64_t change, std::size_t allocated, std::size_t reserved,
                   C10Device device) {
-  if (device.type == kCuda && check_device(device.index) == kSuccess) {
+  if (is_watched(device)) {
     const auto index = static_cast<std::uint8_t>(device.index);
     if (change > 0) {
       on_allocation(index, address_of(block), change, {allocated, reserved});
@@ -124,7 +132,7 @@ void report_usage(void* block, std::int64_t change, std::size_t allocated, std::
 
 void report_failure(std::int64_t size, std::size_t allocated, std::size_t reserved,
                     C10Device device) {
-  if (device.type == kCuda && check_device(device.index) == kSuccess) {
+  if (is_watched(device)) {
     const Request asked = take_request(size);
     last_failure = asked.size;
     watcher().out_of_memory({.device = static_cast<std::uint8_t>(device.index),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from . import dispatcher, memory, results, transfers, weightless
@@ -22,6 +23,10 @@ class Operator:
         signature = self._signature
         if backend is Backend.CPU and weightless.defers(signature, args, kwargs):
             return args[0]
+        if backend is Backend.OTHER:  # A sparse operand may change a dense tensor.
+            for target in signature.written(args, kwargs):
+                if type(target) is Tensor and target.is_cuda and _has_storage(target):
+                    memory.forget(target)
         if backend is not Backend.CUDA:
             return self._kernel.run(keys, args, kwargs)
 
@@ -46,3 +51,7 @@ class Operator:
 
 def _is_bulk(tensor: Tensor) -> bool:
     return tensor.numel() > memory.FLOAT_LIMIT and tensor.is_floating_point()
+
+
+def _has_storage(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested

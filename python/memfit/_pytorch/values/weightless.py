@@ -36,6 +36,7 @@ class _Backlog:
 
 
 _backlogs: dict[int, _Backlog] = {}
+_sweep_at = 0
 _random_stream_shifted = False
 
 
@@ -106,14 +107,22 @@ def _defer(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         torch.broadcast_to(rest[0], target.shape)  # Wrong shapes must fail now.
     if signature.takes_generator:
         kwargs = kwargs | {"generator": stand_ins.generator()}
-    for identity in [key for key, backlog in _backlogs.items() if backlog.storage.expired()]:
-        del _backlogs[identity]
+    _drop_dead_backlogs()
     backlog = _backlogs.setdefault(dispatcher.storage_id(target), _Backlog(StorageWeakRef(storage)))
     is_self_copy = any(isinstance(v, Tensor) and v.untyped_storage() is storage for v in rest)
     if signature.fills and target.nbytes == storage.nbytes() and not is_self_copy:
         backlog.calls.clear()
     geometry = target.storage_offset(), target.shape, target.stride()
     backlog.calls.append(_Deferred(signature, target.dtype, geometry, rest, kwargs))
+
+
+def _drop_dead_backlogs() -> None:
+    """They hold the sources of their copies. Looking only now and then keeps the work linear."""
+    global _sweep_at
+    if len(_backlogs) >= _sweep_at:
+        for identity in [key for key, backlog in _backlogs.items() if backlog.storage.expired()]:
+            del _backlogs[identity]
+        _sweep_at = len(_backlogs) * 9 // 8
 
 
 @functools.cache
