@@ -66,6 +66,26 @@ def test_compilation_stays_on_and_is_not_changed_by_watching(project):
     assert ("invented_value", compiled.line_of("# read")) in kinds(compiled)
 
 
+def test_a_compiled_optimizer_still_makes_steps_and_constants_keep_their_values(project):
+    job = """
+        import torch
+        model = torch.nn.Linear(256, 256).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+
+        @torch.compile
+        def step(x):
+            (model(x) * torch.full((256,), 2.0, device="cuda")).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        for _ in range(1000):
+            step(torch.empty(64, 256, device="cuda"))
+        """
+    result = project.predict(job).expect("fits")
+    assert result.report["coverage"]["stopped_by"] == "settled"
+    assert "WARNING" not in result.text
+
+
 def test_reduce_overhead_captures_graphs(project):
     result = project.predict(JOBS / "compiled.py", args=["reduce-overhead"]).expect("fits")
     assert result.report["steps"] == 5

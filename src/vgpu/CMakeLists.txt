@@ -28,4 +28,9 @@ target_link_options(memfit_vgpu PRIVATE
   LINKER:-soname,libcuda.so.1 LINKER:--no-undefined LINKER:-Bsymbolic LINKER:-z,nodelete)
 set_target_properties(memfit_vgpu PROPERTIES
   LINK_DEPENDS "${generated}/aliases.ld;${generated}/exports.map")
-install(TARGETS memfit_vgpu DESTINATION ${MEMFIT_NATIVE_DIR})
+
+add_executable(nvidia-smi smi/main.cpp)
+target_link_libraries(nvidia-smi PRIVATE memfit_vgpu_core memfit_analysis)
+target_link_options(nvidia-smi PRIVATE -static-libstdc++)
+
+install(TARGETS memfit_vgpu nvidia-smi DESTINATION ${MEMFIT_NATIVE_DIR})

@@ -102,6 +102,23 @@ def test_each_device_has_its_own_capacity_and_masks_apply(project):
     assert [d["peak_allocated_bytes"] for d in result.report["devices"]] == [12 * GIB, 10 * GIB]
 
 
+def test_nvidia_smi_sees_the_virtual_cards(project):
+    job = """
+        import json, subprocess, torch
+        x = torch.empty(1 << 28, device="cuda")
+        query = "--query-gpu=index,name,memory.used,memory.free"
+        calls = [[query, "--format=csv,noheader,nounits"], ["-i", "1", query], [], ["topo", "-m"]]
+        runs = [subprocess.run(["nvidia-smi", *c], capture_output=True, text=True) for c in calls]
+        print(json.dumps([run.stdout if run.returncode == 0 else None for run in runs]))
+        """
+    mask = {"CUDA_VISIBLE_DEVICES": 1}
+    plain, one, summary, other = project.predict(job, "--gpus", 2, gpu="t4", env=mask).printed
+    assert plain == "0, Tesla T4, 0, 14917\n1, Tesla T4, 1120, 13797\n"
+    assert one.splitlines()[1:] == ["1, Tesla T4, 1120 MiB, 13797 MiB"]
+    assert "Tesla T4" in summary
+    assert other is None
+
+
 def test_memory_from_outside_the_allocator_counts_and_managed_memory_does_not(project):
     result = project.predict(
         """

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from memfit._predict.paths import BOOT_DIR, VIRTUAL_GPU
+from memfit._predict.paths import BOOT_DIR, NATIVE_DIR, VIRTUAL_GPU
 from memfit._predict.request import Request
 
 # Choices tuned on invented timings must reach no real run, and a warm cache changes the order of
@@ -41,6 +41,7 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
         folder.mkdir(parents=True)
     for name in ("libcuda.so", "libcuda.so.1", "libnvidia-ml.so", "libnvidia-ml.so.1"):
         (libraries / name).symlink_to(VIRTUAL_GPU)
+    (libraries / "nvidia-smi").symlink_to(NATIVE_DIR / "nvidia-smi")
     (scratch / "boot").symlink_to(BOOT_DIR)
 
     variables = os.environ | _SWITCHED_OFF | _virtual_machine(request, scratch)
@@ -48,10 +49,12 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
     variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch / 'mlflow.db'}"
     variables["TRITON_LIBCUDA_PATH"] = str(libraries)
     variables["MEMFIT_REACH_EVALUATION"] = str(int(request.reach_evaluation))
+    variables.setdefault("PATH", os.defpath)
     variables.setdefault("PYTHONHASHSEED", "0")
     for name, first in (
         ("LD_PRELOAD", libraries / "libcuda.so.1"),
         ("LD_LIBRARY_PATH", libraries),
+        ("PATH", libraries),
         ("PYTHONPATH", scratch / "boot"),
     ):
         variables[name] = os.pathsep.join(filter(None, [str(first), variables.get(name)]))

@@ -64,6 +64,10 @@ def never_compiled(function: _Function, *, callees: bool) -> _Function:
     return function
 
 
+def break_graph() -> None:
+    torch._dynamo.graph_break()
+
+
 def wrap(owner: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
     """Replaces `owner.name` with what `wrapper` makes of it."""
     original = getattr(owner, name)

@@ -143,7 +143,10 @@ def _optimizer_created(optimizer: torch.optim.Optimizer) -> None:
 
 
 def _before(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    if not torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
+        # Traced, these hooks would never run. An optimizer's graph begins and ends here anyway.
+        internals.break_graph()
+    else:
         roles.name_optimizer(optimizer)
         _begin(Phase.OPTIMIZER, id(optimizer))
 

@@ -8,6 +8,7 @@
 namespace memfit::vgpu {
 
 inline constexpr int kDriverVersion = 13000;
+inline constexpr const char* kDriverRelease = "580.0";
 inline constexpr int kKernelRegisters = 32;
 
 /// A `cudaDeviceAttr` or `CUdevice_attribute` of one card. Empty if it is not modelled.

@@ -47,7 +47,7 @@ MEMFIT_EXPORT const char* nvmlErrorString(int status) {
 }
 
 MEMFIT_EXPORT int nvmlSystemGetDriverVersion(char* out, unsigned length) {
-  return text(out, length, "580.0");
+  return text(out, length, kDriverRelease);
 }
 
 MEMFIT_EXPORT int nvmlSystemGetCudaDriverVersion(int* version) {

@@ -152,6 +152,8 @@ def _kernel(name: str, overload: str, make_handler: Callable[[Any], Any]) -> Cal
 
 def _route(keys: Any) -> tuple[Backend, Any]:
     below = keys.remove(_KEY)
-    top = below.remove(_C.DispatchKey.BackendSelect).highestPriorityTypeId().name
+    # Inductor folds real constants with the Python dispatcher on, and needs their values.
+    backends = below.remove(_C.DispatchKey.BackendSelect).remove(_C.DispatchKey.PythonDispatcher)
+    top = backends.highestPriorityTypeId().name
     _routes[keys.raw_repr()] = route = Backend.__members__.get(top, Backend.OTHER), below
     return route
