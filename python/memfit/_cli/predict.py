@@ -44,7 +44,13 @@ def add_to(verbs: Any) -> None:
         default="auto",
         help=f"auto (the default) stops once memory has settled, or after {_AUTO_STEPS} steps",
     )
-    add("--timeout", metavar="SECONDS", type=_seconds, default=3600.0, help="default 3600")
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=3600.0,
+        help="end the job after this long (default 3600)",
+    )
     add(
         "--allow-writes",
         metavar="DIR",

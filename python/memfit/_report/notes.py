@@ -67,6 +67,8 @@ def notes(report: dict[str, Any]) -> Iterator[str]:
 
 def _coverage(report: dict[str, Any]) -> str:
     coverage, steps = report["coverage"], report["steps"]
+    if (oom := report["oom"]) and oom["needed_bytes"] and report["card"]:
+        return f"The figures are from a run without a limit, up to step {oom['step'] + 1:,}."
     text = f"Covered {counted(steps, 'step')}"
     if steps:
         text += f" (a step ends with {_STEP_KINDS[coverage['step_kind']]})"
@@ -87,6 +89,8 @@ def _assumptions(report: dict[str, Any], messages: dict[str, str]) -> Iterator[s
     by_kind = defaultdict(list)
     for assumption in sorted(report["assumptions"], key=lambda entry: -entry["count"]):
         by_kind[assumption["kind"]].append(assumption)
+    if report["coverage"]["stopped_by"] == "settled":  # Every batch had the same shape.
+        by_kind.pop("data_order", None)
     for kind, message in messages.items():
         if kind in by_kind:
             places = [place(entry) for entry in by_kind[kind] if entry["file"]]

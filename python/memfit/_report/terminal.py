@@ -104,9 +104,9 @@ def _failure(oom: dict[str, Any], limited: bool) -> list[tuple[str, str]]:
     if oom["own_limit"]:
         cause = "capacity: the job limits itself to a fraction of the card"
     elif oom["cause"] == "fragmentation":
-        cause = "fragmentation: live memory and the request would have fitted together"
+        cause = "fragmentation: live memory and the request would have fitted"
     else:
-        cause = "capacity: live memory and the request are more than the card holds"
+        cause = "capacity: live memory and the request exceed the card"
     rows.append(("Cause", cause))
     if oom["caught"]:
         rows.append(("Caught", "the job caught this error and carried on"))
