@@ -163,3 +163,11 @@ def test_an_output_that_cannot_be_written_is_memfits_failure(project):
     )
     assert result.code == 3
     assert "cannot write /dev/full: No space left on device" in result.text
+
+
+def test_a_closed_terminal_loses_neither_the_json_nor_the_exit_code(project):
+    command = [*MEMFIT, "predict", "--gpu", "t4", "--json", "out.json", project.write("")]
+    with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+    assert process.returncode == 3
+    assert '"no_gpu_use"' in (project.folder / "out.json").read_text()

@@ -1,5 +1,6 @@
 """What memfit says while a job runs. Whole lines, because the job shares the terminal."""
 
+import contextlib
 import sys
 
 from memfit._core import Progress
@@ -14,7 +15,8 @@ class ProgressLog:
         self._due = _FIRST_SECONDS
 
     def say(self, message: str) -> None:
-        print(f"memfit: {printable(message)}", file=sys.stderr, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # The JSON and the exit code still matter.
+            print(f"memfit: {printable(message)}", file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
         self.say(f"warning: {message}")

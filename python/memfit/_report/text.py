@@ -1,6 +1,7 @@
 """How figures and the user's own words are written."""
 
 import contextlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,16 @@ from rich.console import Console
 _UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which means that the job does not fit."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def console(*, stderr: bool) -> Console:
     """One that never reads markup into a file name or a message."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def printable(text: str) -> str:

@@ -33,8 +33,9 @@ class Call:
 
     def keep_overwritten_inputs(self) -> None:
         """The real kernel may call other operators, which would change them before the replay."""
+        targets = {id(tensor) for tensor in self.written}
         for tensor, state in zip(self.inputs, self.states, strict=True):
-            if state != memory.UNKNOWN and any(tensor is target for target in self.written):
+            if state != memory.UNKNOWN and id(tensor) in targets:
                 self._before[id(tensor)] = memory.on_host(tensor).clone()
 
     def replay(self) -> list[Tensor] | None:
