@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include "vgpu/abi.hpp"
 #include "vgpu/core/streams.hpp"
@@ -16,7 +17,7 @@ namespace memfit::vgpu {
 inline constexpr int kSuccess = 0;
 
 /// Makes the verdict `unknown` and names the call. Returns `status`, the library's "not supported".
-int unmodelled(const std::string& call, int status);
+int unmodelled(std::string_view call, int status);
 
 /// Remembers a runtime call's error for `cudaGetLastError`, and returns it.
 int runtime_status(int status);

@@ -162,8 +162,8 @@ int& binary_capability() {
   return capability;
 }
 
-int unmodelled(const std::string& call, int status) {
-  watcher().gap("call", call);
+int unmodelled(std::string_view call, int status) {
+  watcher().gap("call", std::string(call));
   return call.starts_with("cuda") ? runtime_status(status) : status;
 }
 
