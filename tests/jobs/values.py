@@ -52,6 +52,8 @@ CASES = {
     "sort": lambda ids: ids.sort(stable=True).indices.cumsum(1),
     "in place": in_place,
     "factories": lambda ids: torch.arange(4, device=ids.device) + torch.ones_like(ids[0, :4]),
+    "literals": lambda ids: torch.tensor(ids.shape, device=ids.device) * ids.new_tensor([2, 3]),
+    "literal floats": lambda ids: torch.as_tensor([0.5, 7], device=ids.device) + 1,
     "floats": lambda ids: (ids.float() / 4).mean(1),
     "equal": lambda ids: torch.tensor([torch.equal(ids, ids + 0), torch.equal(ids, ids + 1)]),
     "causal mask": lambda ids: (

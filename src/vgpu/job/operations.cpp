@@ -93,7 +93,11 @@ int memory_info(std::size_t* free, std::size_t* total) {
 }
 
 int copy(Address destination, Address source, Bytes size) {
-  if (size == 0 || memory().on_device(destination)) {
+  if (size == 0) {
+    return kSuccess;
+  }
+  if (memory().on_device(destination)) {
+    write_device(destination, source, size);
     return kSuccess;
   }
   if (destination == 0 || source == 0) {

@@ -1,6 +1,7 @@
 // The native half of the value layer (python/memfit/_pytorch/values/).
 #include "vgpu/job/values.hpp"
 
+#include <atomic>
 #include <cstring>
 #include <optional>
 
@@ -9,9 +10,16 @@
 namespace memfit::vgpu {
 namespace {
 
-// Set while the value layer answers for an operator's reads itself. The number is what a kernel
-// would have counted, such as the elements that `nonzero` finds.
+// Set while the value layer answers for an operator's copies itself. The number is what a
+// kernel would have counted, such as the elements that `nonzero` finds.
 thread_local std::optional<std::int64_t> supplied;
+std::atomic<Bytes> largest_kept_upload = 0;
+
+void set_state(Address address, int state) {
+  // A graph's replays compute nothing, so what was true at its capture will not stay so.
+  const bool will_age = state == Contents::known && streams().any_capture();
+  contents().set(address, will_age ? Contents::invented : state);
+}
 
 }  // namespace
 
@@ -31,6 +39,19 @@ void read_device(Address destination, Address source, Bytes size) {
   }
 }
 
+void write_device(Address destination, Address source, Bytes size) {
+  if (supplied || source == 0 || size > largest_kept_upload || memory().on_device(source)) {
+    return;
+  }
+  const Contents::Block block = contents().find(destination);
+  if (block.start == destination && block.size == size) {
+    std::memcpy(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), size);
+    set_state(destination, Contents::known);
+  }
+}
+
+MEMFIT_EXPORT void memfit_keep_uploads(Bytes largest) { largest_kept_upload = largest; }
+
 /// A negative count ends it.
 MEMFIT_EXPORT void memfit_supply_reads(std::int64_t count) {
   supplied = count < 0 ? std::nullopt : std::optional(count);
@@ -44,11 +65,7 @@ MEMFIT_EXPORT void memfit_block(Address address, Address* start_and_size) {
   start_and_size[1] = block.size;
 }
 
-MEMFIT_EXPORT void memfit_set_contents(Address address, int state) {
-  // A graph's replays compute nothing, so what was true at its capture will not stay so.
-  const bool will_age = state == Contents::known && streams().any_capture();
-  contents().set(address, will_age ? Contents::invented : state);
-}
+MEMFIT_EXPORT void memfit_set_contents(Address address, int state) { set_state(address, state); }
 
 MEMFIT_EXPORT void memfit_device_addresses(Address* start_and_size) {
   start_and_size[0] = memory().base();

@@ -8,4 +8,8 @@ namespace memfit::vgpu {
 /// zeros, and records an assumption unless the bytes are known.
 void read_device(Address destination, Address source, Bytes size);
 
+/// A copy from the host to the device. `torch.tensor(data, device=...)` makes one that no operator
+/// shows, so its bytes are kept here, if they fill a block and the value layer is on.
+void write_device(Address destination, Address source, Bytes size);
+
 }  // namespace memfit::vgpu

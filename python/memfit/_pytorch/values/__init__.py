@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .. import internals, process
+from .. import internals, native, process
 from . import dispatcher, memory, stand_ins, triton_kernels
 from .operators import Operator
 
@@ -15,6 +15,7 @@ def watch() -> None:
         process.give_up("release", "a free dispatch key")
     dispatcher.intercept(Operator)
     dispatcher.switch(on=True)
+    native.keep_uploads(memory.limit(torch.int64) * torch.int64.itemsize)
 
     def starting(run: Any) -> Any:
         def run_watched(thread: threading.Thread) -> None:

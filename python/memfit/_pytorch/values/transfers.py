@@ -22,7 +22,8 @@ def copy(call: Call, kernel: Kernel) -> Any:
         return _download(target, source, kernel)
     if not isinstance(source, Tensor) or source.is_cuda:
         return NotImplemented
-    result = kernel()
+    with _reads_supplied(0):
+        result = kernel()
     # Weights are no more known for being small.
     if memory.is_small(target) and target.numel() and not source.requires_grad:
         with unwatched():
