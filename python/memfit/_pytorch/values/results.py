@@ -21,6 +21,8 @@ _SELECTIONS = {
 # Bookkeeping, such as a beam's scores, mixes a few known floats with unknown ones.
 _MIXING_LIMIT = 1024
 _MIXING = {"cat", "gather", "index", "index_select", "_index_put_impl_", "masked_fill_", "scatter"}
+# Losses that are repeated or collected for an average keep their stand-ins, so that it falls too.
+_GATHERING = {"copy_", "cat"}
 
 
 def settle(call: Call, outputs: list[Tensor]) -> None:
@@ -82,11 +84,18 @@ def _is_worth_replaying(call: Call, outputs: list[Tensor]) -> bool:
         return True
     if UNKNOWN not in call.states:
         return not call.signature.is_random
+    if call.signature.name in _GATHERING and all(map(_is_lone, call.inputs)):
+        return True
     return (
         (call.signature.is_pointwise or call.signature.name in _MIXING)
         and any(state != UNKNOWN for state in call.states)
         and all(tensor.numel() <= _MIXING_LIMIT for tensor in (*outputs, *call.inputs))
     )
+
+
+def _is_lone(tensor: Tensor) -> bool:
+    block = memory.whole_block(tensor)
+    return block is not None and block.numel() == 1
 
 
 def _replay(call: Call, outputs: list[Tensor]) -> _Values | None:
