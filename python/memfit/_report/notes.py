@@ -17,7 +17,9 @@ _NOTES = {
     "bulk_read": "Assumed: large tensors that the job copied from the GPU{at} were zeros.",
     "data_order": "Assumed: the order of the data does not matter. Initialising the weights was "
     "skipped, so the random numbers{at} differ from the real run's.",
-    "early_evaluation": "Trainer's first evaluation and save were brought forward, to be seen.",
+    "early_evaluation": "Trainer's first evaluation was brought forward, to be seen. The real run "
+    "reaches it at a later step.",
+    "early_save": "Trainer's first save was brought forward, to be seen.",
     "managed_memory": "Managed memory{at} is not counted: the driver pages it out when it must.",
     "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
     "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",
