@@ -1,5 +1,6 @@
 """What memfit knows about Transformers: that `generate` is one step, and how Trainer is steered."""
 
+import math
 import os
 import sys
 from typing import Any
@@ -10,6 +11,7 @@ from . import imports, internals, native, phases
 _WORTH_WAITING = 50
 # Otherwise it is brought forward to this one, when the optimizer's state exists.
 _EARLY_STEP = 3
+_EVALUATE, _SAVE = "should_evaluate", "should_save"
 
 
 def watch() -> None:
@@ -50,36 +52,41 @@ class _Steering:
 
     def __init__(self, can_evaluate: bool) -> None:
         self._can_evaluate = can_evaluate
-        self._due: dict[str, float] = {}  # Trainer's flag, and the step at which it is set.
+        self._due: dict[str, int] = {}  # Trainer's flag, and in how many steps it sets it.
         self._first_step = 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._first_step = state.global_step
-        epoch = state.max_steps / max(state.num_train_epochs, 1)
-        for flag, strategy, interval in (
-            ("should_evaluate", args.eval_strategy, state.eval_steps),
-            ("should_save", args.save_strategy, state.save_steps),
+        left = state.max_steps - state.global_step
+        epoch = math.ceil(state.max_steps / max(state.num_train_epochs, 1))
+        for flag, strategy, steps in (
+            (_EVALUATE, args.eval_strategy, state.eval_steps),
+            (_SAVE, args.save_strategy, state.save_steps),
         ):
             if strategy in ("steps", "epoch"):
-                self._due[flag] = interval if strategy == "steps" else epoch
+                interval = max(steps if strategy == "steps" else epoch, 1)
+                self._due[flag] = min(interval - state.global_step % interval, left)
         if self._can_evaluate and phases.source_matches(rb"\.evaluate\("):
-            self._due.setdefault("should_evaluate", state.max_steps)
+            self._due = {_EVALUATE: left} | self._due
         native.expect_more(bool(self._due))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         done = state.global_step - self._first_step
-        is_far = any(step > _WORTH_WAITING for step in self._due.values())
-        # A save may need the evaluation's metric, so the two move together.
-        if self._due and done >= (_EARLY_STEP if is_far else _WORTH_WAITING + 1):
-            native.assume(b"early_evaluation")
-            control.should_evaluate |= "should_evaluate" in self._due
-            control.should_save |= "should_save" in self._due
+        for flag, due in self._due.items():
+            # A save may need the evaluation's metric, so it waits for that.
+            is_ready = flag == _EVALUATE or _EVALUATE not in self._due or control.should_evaluate
+            # What seemed near can be held up, as by `eval_delay`.
+            is_far = max(due, done) > _WORTH_WAITING
+            if is_far and is_ready and done >= _EARLY_STEP and not getattr(control, flag):
+                native.assume(b"early_evaluation" if flag == _EVALUATE else b"early_save")
+                setattr(control, flag, True)
 
-    def on_evaluate(self, *_: Any, **__: Any) -> None:
-        self._done("should_evaluate")
+    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step > self._first_step:  # `eval_on_start` runs without optimizer state.
+            self._done(_EVALUATE)
 
     def on_save(self, *_: Any, **__: Any) -> None:
-        self._done("should_save")
+        self._done(_SAVE)
 
     def _done(self, flag: str) -> None:
         self._due.pop(flag, None)
