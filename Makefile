@@ -9,13 +9,21 @@ PIP := "$(BIN)/python" -m pip install --quiet
 CPP = $(shell find src tests/native -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-native lint format accuracy install
+.PHONY: demo test test-ecosystem test-native lint format accuracy install
 
 demo: install
 	"$(BIN)/memfit" predict --gpu a100-40gb examples/train_gpt2.py --batch 32
 
 test: install $(VENV)/test.stamp
 	"$(BIN)/pytest" --numprocesses auto --maxprocesses 8
+
+ifeq ($(TORCH),$(PINNED_TORCH))
+test-ecosystem: install $(VENV)/ecosystem.stamp
+	"$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile tests/ecosystem
+else
+test-ecosystem:
+	$(error The libraries in requirements/ecosystem.txt need torch $(PINNED_TORCH))
+endif
 
 accuracy: install $(VENV)/test.stamp
 	"$(BIN)/python" benchmarks/accuracy/run.py
@@ -50,6 +58,9 @@ $(VENV)/torch-$(TORCH).stamp: | $(VENV)/pyvenv.cfg
 	@echo "Installing torch $(TORCH), which is about 3 GB to download"
 	$(PIP) torch==$(TORCH) numpy
 	@touch $@
+
+# It includes the tests' requirements, and must find torch installed.
+$(VENV)/ecosystem.stamp: requirements/test.txt | $(VENV)/torch-$(TORCH).stamp
 
 $(VENV)/%.stamp: requirements/%.txt | $(VENV)/pyvenv.cfg
 	$(PIP) --requirement $<

@@ -40,6 +40,10 @@ class Result:
         """The job's last line of output, as JSON."""
         return json.loads(self.stdout.splitlines()[-1])
 
+    @property
+    def assumed(self):
+        return {entry["kind"] for entry in self.report["assumptions"]}
+
     def line_of(self, marker):
         lines = self.script.read_text().splitlines()
         (number,) = (n for n, line in enumerate(lines, 1) if marker in line)
