@@ -19,6 +19,7 @@ _NEEDED = (
     "_C._dynamo.eval_frame._FrameExecStrategy",
     "_C._dispatch_find_schema_or_throw",
     "_C._dispatch_get_registrations_for_dispatch_key",
+    "_C._dispatch_keyset_full_after",
     "_C._dispatch_library",
     "_C._dispatch_tls_set_dispatch_key_included",
     "_C._DispatchOperatorHandle.redispatch_boxed",

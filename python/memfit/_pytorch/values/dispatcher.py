@@ -151,7 +151,8 @@ def _kernel(name: str, overload: str, make_handler: Callable[[Any], Any]) -> Cal
 
 
 def _route(keys: Any) -> tuple[Backend, Any]:
-    below = keys.remove(_KEY)
+    # The Python dispatcher hands over all of a call's keys, also those that have had their turn.
+    below = keys & _C._dispatch_keyset_full_after(_KEY).add(_C.DispatchKey.PythonDispatcher)
     # Inductor folds real constants with the Python dispatcher on, and needs their values.
     backends = below.remove(_C.DispatchKey.BackendSelect).remove(_C.DispatchKey.PythonDispatcher)
     top = backends.highestPriorityTypeId().name
