@@ -9,7 +9,7 @@ PIP := "$(BIN)/python" -m pip install --quiet
 CPP = $(shell find src tests/native -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-ecosystem test-native lint format accuracy install
+.PHONY: demo test test-ecosystem test-native lint format accuracy speed install
 
 demo: install
 	"$(BIN)/memfit" predict --gpu a100-40gb examples/train_gpt2.py --batch 32
@@ -27,6 +27,9 @@ endif
 
 accuracy: install $(VENV)/test.stamp
 	"$(BIN)/python" benchmarks/accuracy/run.py
+
+speed: install $(VENV)/test.stamp
+	"$(BIN)/python" benchmarks/speed/run.py
 
 # Needs GoogleTest from the system (Debian: libgtest-dev).
 test-native: $(VENV)/build.stamp

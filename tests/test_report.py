@@ -70,6 +70,16 @@ def test_a_large_batch_peaks_in_the_backward_pass(project):
     assert (result.report["steps"], result.report["coverage"]["stopped_by"]) == (3, "limit")
 
 
+def test_a_librarys_thread_is_traced_to_the_line_that_started_it(project):
+    job = """
+        import concurrent.futures, torch
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            loaded = pool.submit(torch.empty, 1 << 20, device="cuda").result()
+        """
+    (holder,) = project.predict(job).expect("fits").device["holders"]
+    assert (holder["file"], holder["line"]) == (str(project.folder / "job.py"), 3)
+
+
 def test_the_example_gives_the_same_bytes_every_time(project):
     example = ROOT / "examples" / "train_gpt2.py"
     first, second = (project.predict(example).expect("fits").device for _ in range(2))

@@ -10,6 +10,7 @@ A table has `key: value` lines, then sections of names, in which `a{b,c}` stands
     [same as NAME]               takes NAME's arguments, and perhaps more that do not matter
     [creates a handle]           stores a new opaque handle through its first argument
     [does nothing]               has no effect on memory, and succeeds
+    [is declined]                fails, which has no effect on memory
     [left to the real library]   needs no handle and no device
     [not modelled]               fails, and makes the verdict `unknown`
 """
@@ -64,6 +65,8 @@ def stubs(table: Table) -> Iterator[str]:
             yield f"MEMFIT_EXPORT int {name}() {{ return kSuccess; }}"
         elif treatment == "creates a handle":
             yield f"MEMFIT_EXPORT int {name}(Handle* out) {{ return answer(out, new_handle()); }}"
+        elif treatment == "is declined":
+            yield f"MEMFIT_EXPORT int {name}() {{ return {status}; }}"
         elif treatment == "not modelled":
             yield f'MEMFIT_EXPORT int {name}() {{ return unmodelled("{name}", {status}); }}'
         elif treatment not in ("written by hand", REAL) and not treatment.startswith(SAME_AS):

@@ -26,6 +26,14 @@ def optimize(kind, **options):
     kind(parameters, lr=0.1, **options).step()
 
 
+@torch.library.custom_op("sample::halve", mutates_args=())
+def halve(x: torch.Tensor) -> torch.Tensor:
+    return (x.double() / 2).to(x.dtype)
+
+
+halve.register_kernel("cuda", lambda x: x / 2)
+
+
 def checkpointed(x):
     return checkpoint(nn.Linear(WIDTH, WIDTH).cuda(), x, use_reentrant=False)
 
@@ -74,6 +82,7 @@ FUNCTIONS = {
     "interpolate": lambda x: functional.interpolate(x[None, None], scale_factor=2, mode="bilinear"),
     "attention": lambda x: functional.scaled_dot_product_attention(*[x.view(2, 4, -1, 64)] * 3),
     "vmap": lambda x: torch.func.vmap(torch.func.grad(lambda row: row.sin().sum()))(x.detach()),
+    "custom operator": lambda x: halve(x.detach()),
     "checkpoint": lambda x: checkpointed(x.float()),
 }
 MODULES = {

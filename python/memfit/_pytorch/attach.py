@@ -27,7 +27,7 @@ def attach() -> None:
 
 def _watch() -> None:
     # These need a torch that has passed the checks above.
-    from . import hugging_face, internals, phases, roles
+    from . import hugging_face, internals, phases, roles, threads
 
     if missing := internals.missing():
         process.give_up("release", missing)
@@ -36,6 +36,7 @@ def _watch() -> None:
     internals.when_cuda_starts(_describe_allocator)
     roles.watch()
     phases.watch()
+    threads.watch()
     hugging_face.watch()
     torch.default_generator.manual_seed(0)  # A job that sets no seed gives the same bytes too.
     # Tests and benchmarks set this, to show what the value layer changes and costs.

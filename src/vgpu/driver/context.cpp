@@ -107,10 +107,10 @@ MEMFIT_EXPORT int cuGetErrorString(int status, const char** text) {
       return answer(text, "no CUDA-capable device is detected");
     case abi::cudaErrorInvalidDevice:
       return answer(text, "invalid device ordinal");
-    case abi::cudaErrorNotSupported:
-      return answer(text, "operation not supported by memfit's virtual GPU");
-    default:
+    case abi::cudaErrorInvalidValue:
       return answer(text, "invalid argument");
+    default:
+      return answer(text, "operation not supported by memfit's virtual GPU");
   }
 }
 

@@ -73,6 +73,10 @@ MEMFIT_EXPORT void memfit_parameters_called(const Address* addresses, std::size_
   }
 }
 
+MEMFIT_EXPORT StackId memfit_current_stack() { return current_stack(); }
+
+MEMFIT_EXPORT void memfit_continue_stack(StackId origin) { continue_stack(origin); }
+
 MEMFIT_EXPORT void memfit_assume(const char* kind) { assume(kind); }
 
 /// The traceback comes innermost first.

@@ -21,6 +21,7 @@ namespace {
 
 std::atomic<Watcher*> the_watcher = nullptr;
 bool parent_used_device = false;
+thread_local StackId thread_origin = 0;
 std::array<std::atomic<bool>, kMaxDevices> active{};
 
 std::vector<record::Property>& description() {
@@ -29,6 +30,7 @@ std::vector<record::Property>& description() {
 }
 
 void leave_recording_to_parent() {
+  thread_origin = 0;
   if (const Watcher* parent = the_watcher.exchange(nullptr)) {
     parent_used_device = parent_used_device || parent->used_device();
   }
@@ -113,8 +115,10 @@ StackId current_stack() {
     return 0;
   }
   thread_local const bool autograd = on_autograd_thread();
-  return watcher().intern(python_frames(), autograd ? watcher().backward_stack() : 0);
+  return watcher().intern(python_frames(), autograd ? watcher().backward_stack() : thread_origin);
 }
+
+void continue_stack(StackId origin) { thread_origin = origin; }
 
 void assume(const std::string& kind) { watcher().write(record::Assumption{kind, current_stack()}); }
 

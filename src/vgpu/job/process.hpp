@@ -27,6 +27,8 @@ void describe_process(const std::string& key, const std::string& value);
 /// The Python stack of this thread, which takes the GIL. On the autograd thread it continues the
 /// stack of the `backward()` call.
 StackId current_stack();
+/// Makes this thread's stacks continue the one that started it.
+void continue_stack(StackId origin);
 /// Records something that the prediction takes for granted, at the current stack.
 void assume(const std::string& kind);
 

@@ -1,11 +1,10 @@
 """Gives device tensors the values that programs branch on (docs/values.md)."""
 
-import threading
 from typing import Any
 
 import torch
 
-from .. import internals, native, process
+from .. import internals, native, process, threads
 from . import dispatcher, memory, stand_ins, triton_kernels
 from .operators import Operator
 
@@ -16,15 +15,7 @@ def watch() -> None:
     dispatcher.intercept(Operator)
     dispatcher.switch(on=True)
     native.keep_uploads(memory.limit(torch.int64) * torch.int64.itemsize)
-
-    def starting(run: Any) -> Any:
-        def run_watched(thread: threading.Thread) -> None:
-            dispatcher.switch(on=True)  # PyTorch's own threads inherit it.
-            run(thread)
-
-        return run_watched
-
-    internals.wrap(threading.Thread, "_bootstrap_inner", starting)
+    threads.on_start(lambda: dispatcher.switch(on=True))  # PyTorch's own threads inherit it.
     if hasattr(torch.nn.init, "_no_grad_trunc_normal_"):
         internals.wrap(torch.nn.init, "_no_grad_trunc_normal_", _truncating)
     triton_kernels.watch()

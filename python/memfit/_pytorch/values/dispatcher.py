@@ -1,8 +1,7 @@
 """Puts Python code in front of ATen's kernels, without changing what they allocate.
 
 A `TorchDispatchMode` would change what autograd allocates and switch torch.compile off. This uses a
-dispatch key that PyTorch leaves free. It lies below autograd and autocast, and belongs to no alias
-set, so every operator still reaches the kernel that it would have reached.
+dispatch key below autograd and autocast that PyTorch leaves free.
 """
 
 import contextlib
@@ -16,7 +15,14 @@ import torch
 from .. import internals
 
 _C: Any = torch._C
-_KEY_NAME = "Fake"
+# The first belongs to no alias set, so every operator reaches the kernel that it would have. Newer
+# releases use it themselves.
+_PLAIN_KEY, _BACKEND_KEY = "Fake", "CustomRNGKeyId"
+_KEY_NAME = (
+    _BACKEND_KEY
+    if _C._dispatch_has_backend_fallback(_C._parse_dispatch_key(_PLAIN_KEY))
+    else _PLAIN_KEY
+)
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _ONLY_KEY = _C.DispatchKeySet(_KEY)
 # These have no CUDA kernel of their own, and must be seen all the same.
@@ -62,17 +68,54 @@ def unwatched() -> Iterator[None]:
 def intercept(make_handler: Callable[[Any], Callable[..., Any]]) -> None:
     """`make_handler` gets an operator on its first call. The handler gets the arguments' backend,
     their keys for `Kernel.run`, and the arguments."""
-    fallback = _C._dispatch_library("IMPL", "_", _KEY_NAME)
-    fallback.fallback_fallthrough(_KEY_NAME)
-    kernels = _C._dispatch_library("IMPL", "aten", _KEY_NAME)
-    for library in (fallback, kernels):
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Threads outlive Python's clean-up.
+    _library("_").fallback_fallthrough(_KEY_NAME)
+    kernels = _library("aten")
     for full_name in {*_C._dispatch_get_registrations_for_dispatch_key("CUDA"), *_ALSO}:
         if full_name.startswith("aten::") and not full_name.startswith(_ALLOCATING):
             name, _, overload = full_name.partition(".")
             returns = _C._dispatch_find_schema_or_throw(name, overload).schema().returns
             if not any(value.alias_info and not value.alias_info.is_write for value in returns):
                 kernels.impl(full_name, _KEY_NAME, _kernel(name, overload, make_handler), True)
+    if _KEY_NAME == _BACKEND_KEY:
+        _keep_backend_kernels()
+
+
+def _keep_backend_kernels() -> None:
+    """On a backend's key, a composite kernel would win over the device's own: let those pass."""
+    libraries: dict[str, Any] = {}
+
+    def let_pass(name: str) -> None:
+        def has(key: str) -> bool:
+            return bool(_C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+        # With an implicit composite, a kernel here would make autograd for sparse ambiguous.
+        is_hidden = (
+            has("CUDA") or has("CPU") or (has("Meta") and not has("CompositeImplicitAutograd"))
+        )
+        if is_hidden and not has(_KEY_NAME):
+            space = name.partition("::")[0]
+            if space not in libraries:
+                libraries[space] = _library(space)
+            libraries[space].impl(name, _KEY_NAME, torch.library.fallthrough_kernel, False)
+
+    def registering(register: Any) -> Any:
+        def register_watched(library: Any, operator: Any, *args: Any, **kwargs: Any) -> None:
+            register(library, operator, *args, **kwargs)
+            name = operator if isinstance(operator, str) else operator.name()
+            with contextlib.suppress(RuntimeError):  # A kernel may come before its definition.
+                let_pass(name if "::" in name else f"{library.ns}::{name}")
+
+        return register_watched
+
+    for name in _C._dispatch_get_all_op_names():
+        let_pass(name)
+    internals.wrap(torch.library.Library, "impl", registering)
+
+
+def _library(space: str) -> Any:
+    library = _C._dispatch_library("IMPL", space, _KEY_NAME)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # Threads outlive Python's clean-up.
+    return library
 
 
 class Kernel:
