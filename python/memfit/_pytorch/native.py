@@ -34,10 +34,10 @@ class Origin(enum.IntEnum):
     FRAMEWORK = 2
 
 
-def _declare(name: str, result: Any, *arguments: Any) -> Any:
+def _declare(name: str, result: Any, *arguments: Any, keeps_gil: bool = True) -> Any:
     if not AVAILABLE:
         return lambda *_: None
-    function = getattr(_process, f"memfit_{name}")
+    function = getattr(_process if keeps_gil else ctypes.CDLL(None), f"memfit_{name}")
     function.restype, function.argtypes = result, arguments
     return function
 
@@ -48,6 +48,7 @@ give_up = _declare("give_up", None, c_char_p, c_char_p)
 attach = _declare("attach", c_bool, c_char_p)
 begin = _declare("begin", c_bool, c_int, c_uint64, c_char_p)
 end = _declare("end", c_bool, c_int, c_uint64, c_bool)
+wait_for_autograd = _declare("wait_for_autograd", None, keeps_gil=False)
 optimizer_created = _declare("optimizer_created", None, c_uint64)
 optimizer_destroyed = _declare("optimizer_destroyed", None, c_uint64)
 expect_training = _declare("expect_training", None)

@@ -125,6 +125,7 @@ def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _end_backward(completed: bool) -> bool:
+    native.wait_for_autograd()
     roles.name_gradients()
     return bool(native.end(Phase.BACKWARD, 0, completed))
 

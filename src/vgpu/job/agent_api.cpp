@@ -5,6 +5,7 @@
 #include "catalogue/kernels.hpp"
 #include "vgpu/entry.hpp"
 #include "vgpu/job/allocator_tap.hpp"
+#include "vgpu/job/autograd_threads.hpp"
 #include "vgpu/job/python_stack.hpp"
 
 namespace memfit::vgpu {
@@ -48,6 +49,8 @@ MEMFIT_EXPORT bool memfit_end(int phase, Actor actor, bool completed) {
   watcher().end(static_cast<Phase>(phase), actor, current_stack(), completed);
   return !watcher().stopped();
 }
+
+MEMFIT_EXPORT void memfit_wait_for_autograd() { wait_for_autograd_threads(); }
 
 MEMFIT_EXPORT void memfit_optimizer_created(Actor optimizer) {
   watcher().optimizer_created(optimizer);

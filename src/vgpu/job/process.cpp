@@ -1,7 +1,6 @@
 #include "vgpu/job/process.hpp"
 
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,6 +13,7 @@
 
 #include "catalogue/visibility.hpp"
 #include "vgpu/entry.hpp"
+#include "vgpu/job/autograd_threads.hpp"
 #include "vgpu/job/python_stack.hpp"
 
 namespace memfit::vgpu {
@@ -62,12 +62,6 @@ Watcher* open_watcher() {
   return opened;
 }
 
-bool on_autograd_thread() {
-  std::array<char, 16> name{};
-  prctl(PR_GET_NAME, name.data());
-  return std::string_view(name.data()).starts_with("pt_autograd");
-}
-
 }  // namespace
 
 const Settings& settings() {
@@ -114,8 +108,8 @@ StackId current_stack() {
   if (!watcher().recording()) {
     return 0;
   }
-  thread_local const bool autograd = on_autograd_thread();
-  return watcher().intern(python_frames(), autograd ? watcher().backward_stack() : thread_origin);
+  return watcher().intern(python_frames(),
+                          on_autograd_thread() ? watcher().backward_stack() : thread_origin);
 }
 
 void continue_stack(StackId origin) { thread_origin = origin; }

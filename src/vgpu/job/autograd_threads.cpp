@@ -1,0 +1,70 @@
+#include "vgpu/job/autograd_threads.hpp"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace memfit::vgpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kName = "pt_autograd";
+// Only reached while another thread of the job is in a backward pass of its own.
+constexpr auto kLongestWait = 500ms;
+
+std::string first_line(const std::filesystem::path& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line;
+}
+
+std::vector<std::filesystem::path> find_autograd_threads() {
+  std::vector<std::filesystem::path> found;
+  std::error_code ignored;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    if (first_line(task.path() / "comm").starts_with(kName)) {
+      found.push_back(task.path());
+    }
+  }
+  return found;
+}
+
+bool is_running(const std::filesystem::path& task) {
+  const std::string status = first_line(task / "stat");
+  return status.find(") R ") != std::string::npos || status.find(") D ") != std::string::npos;
+}
+
+}  // namespace
+
+bool on_autograd_thread() {
+  thread_local const bool is_one = [] {
+    std::array<char, 16> name{};
+    prctl(PR_GET_NAME, name.data());
+    return std::string_view(name.data()).starts_with(kName);
+  }();
+  return is_one;
+}
+
+void wait_for_autograd_threads() {
+  if (on_autograd_thread()) {
+    return;
+  }
+  thread_local std::vector<std::filesystem::path> threads;
+  if (threads.empty()) {
+    threads = find_autograd_threads();
+  }
+  const auto give_up = std::chrono::steady_clock::now() + kLongestWait;
+  while (std::ranges::any_of(threads, is_running) && std::chrono::steady_clock::now() < give_up) {
+    std::this_thread::sleep_for(50us);
+  }
+}
+
+}  // namespace memfit::vgpu
