@@ -31,6 +31,9 @@ accuracy: install $(VENV)/test.stamp
 speed: install $(VENV)/test.stamp
 	"$(BIN)/python" benchmarks/speed/run.py
 
+benchmark-%: install $(VENV)/test.stamp
+	"$(BIN)/python" benchmarks/$*/run.py
+
 # Needs GoogleTest from the system (Debian: libgtest-dev).
 test-native: $(VENV)/build.stamp
 	"$(BIN)/cmake" -S . -B build/native -G Ninja -DMEMFIT_TESTS=ON -DPython_EXECUTABLE="$(BIN)/python"

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from memfit._core import Card, CardError, Catalogue
+from memfit._core.catalogue import Card, CardError, Catalogue
 from memfit._errors import UsageError
 from memfit._predict.paths import NATIVE_DIR
 

@@ -1,6 +1,7 @@
-// The answer to a prediction. docs/report.md describes it as users see it.
+// The answer about a job. docs/report.md describes it as users see it.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,8 @@
 namespace memfit {
 
 enum class Verdict : std::uint8_t { fits, oom, grows, unknown };
+enum class Engine : std::uint8_t { virtual_gpu, tracer, measured, snapshot };
+enum class Basis : std::uint8_t { predicted, modelled, measured, lower_bound };
 enum class StoppedBy : std::uint8_t { end, settled, limit, oom, error };
 
 /// Why the verdict is unknown. The kinds are those of `record::Gap`, and the ways a job can fail.
@@ -22,19 +25,27 @@ struct Problem {
 
 struct DeviceReport {
   record::Device card;
+  std::uint32_t rank = 0;
   std::optional<Usage> usage;  // Empty where the job failed, since part of a peak is no answer.
-  bool lower_bound = false;
+  Basis basis = Basis::predicted;
   std::optional<Bytes> reserved_lagging;  // If blocks wait for other streams until the host does.
 
-  /// What nvidia-smi would show for the job, with the smallest overhead. Needs `usage`.
-  [[nodiscard]] Bytes total() const { return usage->taken + card.overhead_low; }
+  [[nodiscard]] std::optional<Bytes> capacity() const {
+    return card.limited ? card.total : std::nullopt;
+  }
+  /// What the vendor's tool would show for the job, with the smallest overhead.
+  [[nodiscard]] std::optional<Bytes> total() const {
+    return usage && card.overhead_low ? std::optional(usage->taken + *card.overhead_low)
+                                      : std::nullopt;
+  }
   [[nodiscard]] bool tight() const {
-    return card.limited && usage && total() <= card.total &&
-           usage->taken + card.overhead_high > card.total;
+    return capacity() && total() && total() <= capacity() &&
+           usage->taken + card.overhead_high.value_or(0) > capacity();
   }
 };
 
 struct OomReport {
+  std::uint32_t rank = 0;
   std::uint32_t device = 0;
   std::uint64_t step = 0;
   Stage stage = Stage::setup;
@@ -51,7 +62,7 @@ struct OomReport {
 
 struct GrowthReport {
   Bytes per_step = 0;
-  std::uint64_t oom_at_step = 0;
+  std::optional<std::uint64_t> oom_at_step;  // Empty where the capacity is unknown.
   std::optional<Location> location;
 };
 
@@ -69,8 +80,12 @@ struct CardFit {
   bool tight = false;
 };
 
+inline constexpr std::array kEngineNames = {"virtual-gpu", "tracer", "measured", "snapshot"};
+inline constexpr std::array kBasisNames = {"predicted", "modelled", "measured", "lower-bound"};
+
 struct Report {
   Verdict verdict = Verdict::unknown;
+  Engine engine = Engine::virtual_gpu;
   std::optional<Problem> problem;
   std::optional<std::string> recording;  // The file of the process that the report is about.
   std::map<std::string, std::vector<std::string>> properties;

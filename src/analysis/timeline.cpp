@@ -73,13 +73,21 @@ class Builder {
     DeviceTimeline& device = find(reserved.device);
     device.reserved = reserved.size;
     device.peak_reserved = std::max(device.peak_reserved, reserved.size);
+    if (!device.has_segments) {
+      set_taken(device, reserved.size);
+    }
   }
 
   void on(const record::Segment& segment) {
     DeviceTimeline& device = find(segment.device);
-    device.taken = segment.released ? device.taken - segment.size : device.taken + segment.size;
-    device.peak_taken = std::max(device.peak_taken, device.taken);
-    step_peaks_[segment.device] = std::max(step_peaks_[segment.device], device.taken);
+    device.has_segments = true;
+    set_taken(device, segment.released ? device.taken - segment.size : device.taken + segment.size);
+  }
+
+  void set_taken(DeviceTimeline& device, Bytes taken) {
+    device.taken = taken;
+    device.peak_taken = std::max(device.peak_taken, taken);
+    step_peaks_[device.card.index] = std::max(step_peaks_[device.card.index], taken);
   }
 
   void on(const record::PhaseBegin& begin) {

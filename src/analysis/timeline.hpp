@@ -33,6 +33,7 @@ struct DeviceTimeline {
   Bytes peak_allocated = 0;
   Bytes peak_reserved = 0;
   Bytes peak_taken = 0;
+  bool has_segments = false;  // Without any, `taken` follows `reserved`.
   Event peak;
   std::vector<StepSample> samples;  // One for each step of the job.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "analysis/ending.hpp"
 #include "analysis/growth.hpp"
@@ -9,6 +10,26 @@
 
 namespace memfit {
 namespace {
+
+constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
+
+template <typename Enum, typename Names>
+std::optional<Enum> named(const Names& names, const std::string& name) {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt
+                              : std::optional(static_cast<Enum>(found - names.begin()));
+}
+
+Engine engine_of(const Timeline& job) {
+  return named<Engine>(kEngineNames, job.property("engine")).value_or(Engine::virtual_gpu);
+}
+
+bool is_real(Engine engine) { return engine == Engine::measured || engine == Engine::snapshot; }
+
+Basis basis_of(const Timeline& job) {
+  return named<Basis>(kBasisNames, job.property("basis"))
+      .value_or(is_real(engine_of(job)) ? Basis::measured : Basis::predicted);
+}
 
 std::vector<DeviceReport> describe_devices(const Timeline& job, bool with_usage, bool lower_bound) {
   std::vector<DeviceReport> devices;
@@ -18,9 +39,9 @@ std::vector<DeviceReport> describe_devices(const Timeline& job, bool with_usage,
           return failed.request.device == device.card.index;
         });
     if (device.peak_taken > 0 || failed_here) {
-      devices.push_back({device.card,
-                         with_usage ? std::optional(usage_of(job, device)) : std::nullopt,
-                         lower_bound});
+      devices.push_back({.card = device.card,
+                         .usage = with_usage ? std::optional(usage_of(job, device)) : std::nullopt,
+                         .basis = lower_bound ? Basis::lower_bound : basis_of(job)});
     }
   }
   return devices;
@@ -47,10 +68,11 @@ const DeviceTimeline& fullest(const Timeline& job) {
 
 std::vector<CardFit> cards_for(const Timeline& job, const Catalogue& catalogue) {
   const Bytes taken = fullest(job).peak_taken;
+  const std::string architectures = job.property("torch_architectures");
   std::vector<CardFit> cards;
   for (const Card& card : catalogue.cards()) {
-    if (taken + card.overhead.low <= card.total &&
-        kernels_for(card.capability, job.property("torch_architectures"))) {
+    if (fullest(job).card.kind == DeviceKind::cuda && taken + card.overhead.low <= card.total &&
+        (architectures.empty() || kernels_for(card.capability, architectures))) {
       cards.push_back({card.id, card.total, card.total - card.overhead.low - taken,
                        taken + card.overhead.high > card.total});
     }
@@ -58,13 +80,22 @@ std::vector<CardFit> cards_for(const Timeline& job, const Catalogue& catalogue) 
   return cards;
 }
 
+std::optional<Bytes> available_on(const record::Device& card) {
+  if (!card.total) {
+    return std::nullopt;
+  }
+  return *card.total - std::min(*card.total, card.overhead_low.value_or(0));
+}
+
 OomReport describe_failure(const Ending& ending) {
   const Timeline& job = ending.timeline;
   const FailedRequest& failed = job.failed_requests.front();
   const record::Device& card = job.devices.at(failed.request.device).card;
   const Bytes live = failed.allocated + (failed.taken - failed.reserved);
-  const bool would_fit = failed.request.requested <= card.total &&
-                         live + failed.request.requested + card.overhead_low <= card.total;
+  // With no capacity on record, what the process held when it failed is all that it could have.
+  const Bytes room = available_on(card).value_or(failed.taken);
+  const bool would_fit =
+      failed.request.requested <= room && live + failed.request.requested <= room;
   return {.device = card.index,
           .step = job.step_at(failed.event.position),
           .stage = failed.event.stage,
@@ -87,7 +118,7 @@ void add_need(Report& report, const Run& unlimited, const Catalogue& catalogue) 
   report.devices = describe_devices(job, true, false);
   for (DeviceReport& device : report.devices) {
     device.card.limited = true;
-    report.oom->needed = std::max(report.oom->needed.value_or(0), device.total());
+    report.oom->needed = std::max(report.oom->needed, device.total());
   }
   report.cards = cards_for(job, catalogue);
   const auto roomy = std::ranges::find(report.cards, false, &CardFit::tight);
@@ -109,7 +140,8 @@ void add_lagging_reserve(Report& report, const Run& lagging) {
 // With no card chosen, the job has all of the catalogue to fit on.
 void judge_against_catalogue(Report& report) {
   const DeviceReport& device = *std::ranges::max_element(report.devices, {}, &DeviceReport::total);
-  if (!device.card.limited && report.cards.empty()) {
+  if (!device.card.limited && report.cards.empty() && device.card.kind == DeviceKind::cuda &&
+      !is_real(report.engine)) {
     report.verdict = Verdict::oom;
     report.oom = OomReport{.device = device.card.index,
                            .step = device.usage->step,
@@ -128,14 +160,18 @@ void add_growth(Report& report, const Timeline& job) {
     const std::optional<Growth> growth = find_growth(job, device);
     // A few bytes a step have no part in an out-of-memory error.
     if (!growth || (report.oom && growth->allocated_per_step * static_cast<double>(report.steps) <
-                                      static_cast<double>(device.card.total) / 100)) {
+                                      static_cast<double>(device.peak_taken) / 100)) {
       continue;
     }
-    const Bytes available = device.card.limited || cards.empty()
-                                ? device.card.total - device.card.overhead_low
-                                : taken + cards.back().headroom;
-    const std::uint64_t step = report.oom ? report.oom->step : growth->step_beyond(available);
-    if (!report.growth || step < report.growth->oom_at_step) {
+    const std::optional<Bytes> available =
+        device.card.limited || cards.empty() || is_real(report.engine)
+            ? available_on(device.card)
+            : taken + cards.back().headroom;
+    const std::optional<std::uint64_t> step = report.oom ? report.oom->step
+                                              : available
+                                                  ? std::optional(growth->step_beyond(*available))
+                                                  : std::nullopt;
+    if (!report.growth || step.value_or(kNever) < report.growth->oom_at_step.value_or(kNever)) {
       report.growth = {static_cast<Bytes>(std::ceil(growth->allocated_per_step)), step,
                        growth->location};
     }
@@ -144,7 +180,7 @@ void add_growth(Report& report, const Timeline& job) {
       std::erase_if(report.cards, [&](const CardFit& card) {
         return growth->step_beyond(taken + card.headroom) <= kGrowthHorizon;
       });
-      if (report.verdict == Verdict::fits && step <= kGrowthHorizon) {
+      if (report.verdict == Verdict::fits && step.value_or(kNever) <= kGrowthHorizon) {
         report.verdict = Verdict::grows;
       }
     }
@@ -156,7 +192,8 @@ void add_growth(Report& report, const Timeline& job) {
 Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue) {
   const Ending ending = find_ending(run);
   const Timeline& job = ending.timeline;
-  Report report{.recording = job.path.empty() ? std::nullopt : std::optional(job.path),
+  Report report{.engine = engine_of(job),
+                .recording = job.path.empty() ? std::nullopt : std::optional(job.path),
                 .properties = job.properties,
                 .steps = job.step_ends.size(),
                 .step_kind = job.step_kind,
@@ -168,14 +205,20 @@ Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& 
   if (ending.followed && !job.failed_requests.empty()) {
     report.verdict = Verdict::oom;
     report.oom = describe_failure(ending);
-    report.devices = describe_devices(job, true, true);
+    report.devices = describe_devices(job, true, !is_real(report.engine));
     if (second) {
       add_need(report, *second, catalogue);
     }
     add_growth(report, job);
   } else if (ending.problem) {
     report.problem = ending.problem;
-    report.devices = describe_devices(job, ending.stopped_by == StoppedBy::limit, true);
+    // What a real job held before it failed is a fact, and often the clue.
+    const bool worth_showing =
+        ending.stopped_by == StoppedBy::limit || (ending.followed && is_real(report.engine));
+    report.devices = describe_devices(job, worth_showing, true);
+    if (worth_showing && is_real(report.engine) && job.used_device()) {
+      add_growth(report, job);
+    }
   } else {
     report.verdict = Verdict::fits;
     report.devices = describe_devices(job, true, false);

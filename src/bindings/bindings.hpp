@@ -13,8 +13,14 @@ namespace memfit::bindings {
 
 namespace nb = nanobind;
 
+// Each fills the submodule of its name.
+void bind_allocator(nb::module_& module);
 void bind_catalogue(nb::module_& module);
+void bind_explain(nb::module_& module);
+void bind_machine(nb::module_& module);
+void bind_measure(nb::module_& module);
 void bind_prediction(nb::module_& module);
+void bind_tracer(nb::module_& module);
 
 /// The report in the shape of its JSON.
 nb::dict to_python(const Report& report);

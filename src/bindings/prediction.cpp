@@ -21,6 +21,10 @@ nb::tuple judge_run(const Run& run, const std::optional<Run>& second, const Cata
   return nb::make_tuple(to_python(report), std::optional<Path>(report.recording));
 }
 
+nb::tuple judge_saved(const std::vector<Path>& recordings, const Catalogue& catalogue) {
+  return judge_run({{recordings.begin(), recordings.end()}}, std::nullopt, catalogue);
+}
+
 std::size_t recorded_size(const Path& path) {
   Reader reader(path);
   while (reader.next()) {
@@ -45,6 +49,7 @@ void bind_prediction(nb::module_& module) {
       .def_prop_ro("over", &Progress::over);
 
   module.def("judge", &judge_run, nb::arg("run"), nb::arg("second").none(), nb::arg("catalogue"));
+  module.def("judge_saved", &judge_saved, nb::arg("recordings"), nb::arg("catalogue"));
   module.def("recorded_size", &recorded_size);
 }
 

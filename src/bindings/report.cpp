@@ -11,6 +11,7 @@ namespace {
 constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
 constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error"};
 constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
+constexpr std::array kDeviceKinds = {"cuda", "rocm", "xpu", "mps", "cpu"};
 constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
 constexpr std::array kCategories = {"parameters", "gradients",   "optimizer", "activations",
                                     "inputs",     "temporaries", "workspace", "other"};
@@ -83,6 +84,7 @@ nb::dict convert(const GrowthReport& growth) {
 
 nb::dict convert(const OomReport& oom) {
   nb::dict out = located(oom.location);
+  out["rank"] = oom.rank;
   out["device"] = oom.device;
   out["step"] = oom.step;
   out["phase"] = name(kStages, oom.stage);
@@ -118,7 +120,6 @@ nb::dict convert(const DeviceReport& device) {
   const record::Device& card = device.card;
   const Usage usage = device.usage.value_or(Usage{});
   const auto if_known = [&](auto value) { return device.usage ? nb::cast(value) : nb::none(); };
-  const Bytes total = device.usage ? device.total() : 0;
   nb::dict at_peak;
   for (std::size_t index = 0; index < kCategories.size(); ++index) {
     at_peak[kCategories[index]] = if_known(usage.at_peak[index]);
@@ -131,19 +132,22 @@ nb::dict convert(const DeviceReport& device) {
   nb::dict out;
   out["name"] = text(card.name);
   out["index"] = card.index;
-  out["rank"] = 0;
-  out["basis"] = device.lower_bound ? "lower-bound" : "predicted";
-  out["capacity_bytes"] = card.limited ? nb::cast(card.total) : nb::none();
+  out["kind"] = name(kDeviceKinds, card.kind);
+  out["rank"] = device.rank;
+  out["basis"] = name(kBasisNames, device.basis);
+  out["capacity_bytes"] = device.capacity();
   out["peak_allocated_bytes"] = if_known(usage.allocated);
   out["peak_reserved_bytes"] = if_known(usage.reserved);
   out["peak_reserved_lagging_bytes"] = device.reserved_lagging;
   out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
   out["overhead_bytes"] = card.overhead_low;
-  out["overhead_range_bytes"] = std::vector{card.overhead_low, card.overhead_high};
-  out["peak_total_bytes"] = if_known(total);
-  out["headroom_bytes"] = card.limited && !device.lower_bound
-                              ? if_known(static_cast<std::int64_t>(card.total - total))
-                              : nb::none();
+  out["overhead_range_bytes"] =
+      card.overhead_low ? nb::cast(std::vector{card.overhead_low, card.overhead_high}) : nb::none();
+  out["peak_total_bytes"] = device.total();
+  out["headroom_bytes"] =
+      device.capacity() && device.total() && device.basis != Basis::lower_bound
+          ? nb::cast(static_cast<std::int64_t>(*device.capacity() - *device.total()))
+          : nb::none();
   out["at_peak"] = at_peak;
   out["modelled_bytes"] = if_known(usage.modelled);
   out["peak"] = if_known(peak);
@@ -179,7 +183,7 @@ nb::dict to_python(const Report& report) {
   nb::dict out;
   out["schema"] = 1;
   out["verdict"] = name(kVerdicts, report.verdict);
-  out["engine"] = "virtual-gpu";
+  out["engine"] = name(kEngineNames, report.engine);
   out["tight"] =
       report.verdict == Verdict::fits && std::ranges::any_of(report.devices, &DeviceReport::tight);
   out["torch_version"] = last("torch_version");
@@ -193,6 +197,12 @@ nb::dict to_python(const Report& report) {
   out["assumptions"] = convert(report.assumptions);
   out["cards"] = convert(report.cards);
   out["job"] = job;
+  // Only the launcher of a prediction knows these.
+  out["card"] = nb::none();
+  out["shares_host_memory"] = nb::none();
+  for (const char* key : {"writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
+    out[key] = nb::list();
+  }
   return out;
 }
 

@@ -39,6 +39,8 @@ bool take(std::string_view& payload, Field& field) {
     }
     field = payload.substr(0, number);
     payload.remove_prefix(number);
+  } else if constexpr (std::is_same_v<Field, std::optional<Bytes>>) {
+    field = number == 0 ? std::nullopt : Field(number - 1);
   } else {
     if constexpr (std::is_enum_v<Field>) {
       if (number >= static_cast<std::uint64_t>(Field::count)) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -32,6 +33,8 @@ enum class Category : std::uint8_t {
   other,
   count
 };
+
+enum class DeviceKind : std::uint8_t { cuda, rocm, xpu, mps, cpu, count };
 
 /// Whose code a frame is in, from the most to the least useful to point at.
 enum class Origin : std::uint8_t { user, library, framework, count };
@@ -62,14 +65,17 @@ struct Property {
   MEMFIT_FIELDS(key, value)
 };
 
+/// A later record for the same index replaces this one.
 struct Device {
   std::uint32_t index = 0;
   std::string name;
-  Bytes total = 0;
-  Bytes overhead_low = 0;
-  Bytes overhead_high = 0;
-  bool limited = true;
-  MEMFIT_FIELDS(index, name, total, overhead_low, overhead_high, limited)
+  std::optional<Bytes> total;
+  std::optional<Bytes> overhead_low;  // What the process takes beside its segments.
+  std::optional<Bytes> overhead_high;
+  bool limited = true;  // False where the job was let past `total`.
+  DeviceKind kind = DeviceKind::cuda;
+  std::string uuid;
+  MEMFIT_FIELDS(index, name, total, overhead_low, overhead_high, limited, kind, uuid)
 };
 
 /// Functions are numbered from 0 in the order of their records.

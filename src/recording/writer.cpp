@@ -33,6 +33,8 @@ void put(std::string& out, const Field& field) {
     const std::size_t size = std::min(field.size(), format::kMaxText);
     put_number(out, size);
     out.append(field, 0, size);
+  } else if constexpr (std::is_same_v<Field, std::optional<Bytes>>) {
+    put_number(out, field ? *field + 1 : 0);
   } else {
     put_number(out, static_cast<std::uint64_t>(field));
   }

@@ -8,5 +8,5 @@ target_compile_definitions(core_tests PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/t
 target_link_libraries(core_tests PRIVATE memfit_analysis memfit_vgpu_core GTest::gtest_main)
 gtest_discover_tests(core_tests)
 
-add_subdirectory(guard)
-add_custom_target(native_tests DEPENDS core_tests guard_tests)
+add_custom_target(native_tests DEPENDS core_tests)
+memfit_add_topics(${CMAKE_CURRENT_SOURCE_DIR})

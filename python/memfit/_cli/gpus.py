@@ -5,23 +5,17 @@ from typing import Any
 
 from memfit import _cards
 from memfit._cli import outputs
-from memfit._core import Card
+from memfit._core.catalogue import Card
 from memfit._report import cards
 
 
-def add_to(verbs: Any) -> None:
-    parser = verbs.add_parser(
-        "gpus",
-        help="list the cards that memfit knows",
-        description="Lists the card catalogue, or one card with the source of each figure.",
-        allow_abbrev=False,
-    )
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Lists the card catalogue, or one card with the source of each figure."
     parser.add_argument("card", nargs="?", metavar="NAME", help="a card's name, or a card file")
     parser.add_argument("--json", metavar="FILE", help="write JSON instead; - is standard output")
-    parser.set_defaults(run=_run)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> int:
     outputs.check("--json", arguments.json)
     one = arguments.card is not None
     chosen = [_cards.choose(arguments.card)] if one else _cards.catalogue().cards()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from memfit._core import recorded_size
+from memfit._core.prediction import recorded_size
 from memfit._errors import MemfitError, UsageError
 
 STANDARD_OUTPUT = "-"

@@ -2,17 +2,13 @@
 
 import argparse
 import math
-import os
-import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 from memfit import _cards
-from memfit._cli import outputs
-from memfit._core import Card, CardError
+from memfit._cli import job, outputs
+from memfit._core.catalogue import Card, CardError
 from memfit._errors import MemfitError, UsageError
-from memfit._predict.interpreter import python_for_scripts
 from memfit._predict.paths import VIRTUAL_GPU
 from memfit._predict.prediction import predict
 from memfit._predict.request import Request, virtual_uuids
@@ -25,15 +21,10 @@ _MOST_GPUS = 64
 _CARD_WITHOUT_LIMIT = "a100-80gb"
 
 
-def add_to(verbs: Any) -> None:
-    parser = verbs.add_parser(
-        "predict",
-        help="predict a job's GPU memory without a GPU",
-        usage="memfit predict [OPTIONS] (SCRIPT.py ARGS... | -- COMMAND...)",
-        description="Runs an unmodified PyTorch job on a virtual GPU and says whether it fits.",
-        epilog="Exits with 0 if it fits, 1 if it does not, 2 for a usage error and 3 for unknown.",
-        allow_abbrev=False,
-    )
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "memfit predict [OPTIONS] (SCRIPT.py ARGS... | -- COMMAND...)"
+    parser.description = "Runs an unmodified PyTorch job on a virtual GPU and says whether it fits."
+    parser.epilog = "Exits with 0 if it fits, 1 if it does not, 2 for a usage error, 3 for unknown."
     add = parser.add_argument
     add("--gpu", metavar="NAME", help="a card from `memfit gpus`, or a card file (.json)")
     add("--gpus", metavar="N", type=_card_count, help="how many cards the machine has (default 1)")
@@ -61,11 +52,10 @@ def add_to(verbs: Any) -> None:
     add("--network", action="store_true", help="let the job connect and upload anywhere")
     add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
     add("-o", metavar="FILE.memfit", dest="recording", help="keep the recording")
-    add("job", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    parser.set_defaults(run=_run)
+    job.add_to(parser)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> int:
     outputs.check("--json", arguments.json)
     outputs.check("-o", arguments.recording)
     log = ProgressLog()
@@ -88,7 +78,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
-    command = _command(arguments.job, arguments.words)
+    command = job.command(arguments)
     allowed = [_writable_folder(name) for name in arguments.allow_writes]
     card, uuids = _machine(arguments.gpu)
     if arguments.gpu is None and any(word.split("=")[0] == "--gpu" for word in arguments.job):
@@ -115,30 +105,6 @@ def _machine(name: str | None) -> tuple[Card | None, list[str]]:
     except CardError as error:
         raise UsageError(f"{error}. Name a card or a card file with --gpu.") from None
     return (own.card, own.uuids) if own else (None, [])
-
-
-def _command(job: list[str], words: list[str]) -> list[str]:
-    # Whether argparse keeps the separator depends on the Python release.
-    job = job[1:] if job[:1] == ["--"] else job
-    if not job:
-        raise UsageError("name a script to run, or a command after --")
-    program = job[0]
-    is_script = program.endswith(".py") and not os.access(program, os.X_OK)
-    if words[-len(job) - 1] == "--" and not is_script:
-        if shutil.which(program) is None:
-            raise UsageError(f"no such command, or not executable: {program}")
-        return job
-    script = Path(program)
-    if not script.exists():
-        hint = f". To run a command, write `-- {program} ...`" if shutil.which(program) else ""
-        raise UsageError(f"no such script: {program}{hint}")
-    if script.is_dir() and not (script / "__main__.py").exists():
-        raise UsageError(f"{program} is a folder, not a script")
-    if script.suffix == ".sh":
-        raise UsageError(f"{program} is not Python. To run it, write `-- bash {program} ...`")
-    if script.suffix == ".ipynb":
-        raise UsageError(f"{program} is a notebook: export it with `jupyter nbconvert --to script`")
-    return [python_for_scripts(), *job]
 
 
 def _writable_folder(name: str) -> Path:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from memfit._core import Progress, Run
+from memfit._core.prediction import Progress, Run
 from memfit._hub.server import Hub
 from memfit._predict import environment
 from memfit._predict.guard import Change, Guard

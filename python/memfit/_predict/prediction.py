@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from memfit import _cards
-from memfit._core import RecordingError, judge
+from memfit._core.prediction import RecordingError, judge
 from memfit._errors import MemfitError
 from memfit._hub.server import Hub
 from memfit._predict.guard import GuardError

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from memfit._core import Card
+from memfit._core.catalogue import Card
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

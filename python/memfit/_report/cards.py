@@ -2,7 +2,7 @@
 
 from rich.table import Table
 
-from memfit._core import Card
+from memfit._core.catalogue import Card
 from memfit._report.text import console, mebibyte_range, printable, size
 
 

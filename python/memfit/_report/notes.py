@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from memfit._report.text import counted, place, printable, size
+from memfit._report.text import counted, is_real, place, printable, size
 
 _PLACES_SHOWN = 3
 _WARNINGS = {
@@ -51,11 +51,13 @@ def warnings(report: dict[str, Any]) -> Iterator[str]:
 def notes(report: dict[str, Any]) -> Iterator[str]:
     yield _coverage(report)
     job = report["job"]
-    setup = [f"torch {report['torch_version']}"]
+    setup = [f"torch {report['torch_version']}"] if report["torch_version"] else []
     if job["attention"]:
         setup.append(f"{' and '.join(job['attention'])} attention")
-    setup.append(f"allocator settings {job['allocator_settings'] or 'default'}")
-    yield printable(f"Holds for {', '.join(setup)}.")
+    if job["allocator_settings"] is not None:
+        setup.append(f"allocator settings {job['allocator_settings'] or 'default'}")
+    if setup:
+        yield printable(f"{'Ran with' if is_real(report) else 'Holds for'} {', '.join(setup)}.")
     for device in report["devices"]:
         if device["modelled_bytes"]:
             yield (

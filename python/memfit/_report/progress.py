@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from memfit._core import Progress
+from memfit._core.prediction import Progress
 from memfit._report.text import counted, printable, size
 
 _FIRST_SECONDS = 3.0

@@ -1,20 +1,36 @@
 """The report in a terminal: the answer first, then its causes, then its limits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.console import RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from memfit._report import network, notes, problems
-from memfit._report.text import console, counted, mebibyte_range, place, printable, short_path, size
+from memfit._report.text import (
+    console,
+    counted,
+    device_name,
+    grid,
+    is_real,
+    mebibyte_range,
+    place,
+    printable,
+    short_path,
+    size,
+)
 
 _BAR_WIDTH = 24
 _HOLDERS_SHOWN = 5
 _WRITES_SHOWN = 10
 _CATEGORY_NAMES = {"optimizer": "optimizer state"}
+_TOTAL_NAMES = {
+    "cuda": ("Context overhead", "Peak in nvidia-smi"),
+    "rocm": ("Context overhead", "Peak in amd-smi"),
+    "xpu": ("Context overhead", "Peak in xpu-smi"),
+    "mps": ("Metal's overhead", "Peak in Metal"),
+    "cpu": ("Rest of the process", "Peak of the process"),
+}
 _PHASES = {
     "setup": "set-up",
     "forward": "forward pass",
@@ -24,36 +40,39 @@ _PHASES = {
 }
 
 Report = dict[str, Any]
+Section = list[RenderableType]
 
 
-def show(report: Report) -> None:
-    screen = console(stderr=True)
+def show(report: Report, extra: Iterable[Section] = (), *, stderr: bool = True) -> None:
+    """`extra` comes after the figures and before the notes."""
+    screen = console(stderr=stderr)
     bar = "█" if screen.encoding.startswith("utf") else "#"
-    for section in _sections(report, bar):
+    for section in _sections(report, extra, bar):
         screen.print()
         for part in section:
             screen.print(part, soft_wrap=isinstance(part, Text | str))
 
 
-def _sections(report: Report, bar: str) -> Iterator[list[RenderableType]]:
+def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Section]:
     yield [_headline(report), *_causes(report)]
     devices = [device for device in report["devices"] if device["peak"]]
     for warning in notes.warnings(report) if devices else ():
         yield [Text.assemble(("WARNING ", "bold yellow"), (warning, "yellow"))]
     for device in devices:
-        name = [f"cuda:{device['index']}"] if len(devices) > 1 else []
-        yield [*name, _figures(device)]
+        name = [device_name(device)] if len(devices) > 1 else []
+        yield [*name, _figures(device, is_real(report))]
         if device["peak_allocated_bytes"]:
             yield _breakdown(device, bar)
             yield ["Lines that hold most at the peak", _holders(device)]
-    if report["card"] is None and report["cards"]:
+    yield from extra
+    if report["card"] is None and report["cards"] and not is_real(report):
         yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
     if report["writes"]:
         yield _writes(report["writes"])
     if refusals := report.get("network_refusals"):
         yield [
             network.REFUSALS_TITLE,
-            _grid(network.refusal_rows(refusals), "left", "right", "left"),
+            grid(network.refusal_rows(refusals), "left", "right", "left"),
         ]
     if weightless := list(network.weightless_notes(report)):
         yield [Text(note, style="dim") for note in weightless]
@@ -65,14 +84,16 @@ def _headline(report: Report) -> Text:
     verdict, card = report["verdict"], printable(report["card"] or "")
     if verdict == "unknown":
         return Text.assemble(("UNKNOWN", "bold yellow"), ": ", problems.explain(report))
+    if is_real(report):
+        return _real_headline(report)
     if verdict == "oom":
         return Text.assemble(("DOES NOT FIT", "bold red"), f" on {card or 'any known card'}")
     if verdict == "grows":
         step = report["growth"]["oom_at_step"]
         where = card or "even the largest card"
         return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
-    fullest = max(report["devices"], key=lambda device: device["peak_total_bytes"])
-    if not card:
+    fullest = max(report["devices"], key=lambda device: device["peak_reserved_bytes"])
+    if fullest["headroom_bytes"] is None:
         fitting = counted(len(report["cards"]), "card")
         needs = size(fullest["peak_total_bytes"])
         return Text.assemble(("FITS", "bold green"), f" on {fitting}: it needs about {needs}")
@@ -83,22 +104,35 @@ def _headline(report: Report) -> Text:
     return Text.assemble(("FITS", "bold green"), spare)
 
 
+def _real_headline(report: Report) -> Text:
+    fullest = max(report["devices"], key=lambda device: device["peak_allocated_bytes"])
+    where = f" on {printable(fullest['name']) or device_name(fullest)}"
+    if report["verdict"] == "oom":
+        return Text.assemble(("OUT OF MEMORY", "bold red"), where)
+    if report["verdict"] == "grows":
+        step = report["growth"]["oom_at_step"]
+        return Text.assemble(("GROWS", "bold red"), f": memory{where} runs out near step {step:,}")
+    least = "at least " if fullest["basis"] == "lower-bound" else ""
+    peak = size(fullest["peak_allocated_bytes"])
+    return Text.assemble(("PEAK", "bold green"), f" {least}{peak} allocated{where}")
+
+
 def _causes(report: Report) -> Iterator[RenderableType]:
     rows = []
     if oom := report["oom"]:
-        rows += _failure(oom, report["card"] is not None)
+        rows += _failure(oom)
     if growth := report["growth"]:
         text = f"{size(growth['bytes_per_step'])} a step stays allocated, most from {place(growth)}"
-        if report["verdict"] == "fits":
-            text += f"; the card would be full near step {growth['oom_at_step']:,}"
+        if report["verdict"] in ("fits", "unknown") and growth["oom_at_step"] is not None:
+            text += f"; the device would be full near step {growth['oom_at_step']:,}"
         rows.append(("Growth", f"{text} (modelled)"))
     if rows:
-        yield _grid(rows, "left", "left")
+        yield grid(rows, "left", "left")
 
 
-def _failure(oom: dict[str, Any], limited: bool) -> list[tuple[str, str]]:
+def _failure(oom: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("Where", f"step {oom['step']}, {_PHASES[oom['phase']]}, {place(oom)}")]
-    if limited:
+    if oom["requested_bytes"] is not None:
         held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
         rows.append(("Request", f"{size(oom['requested_bytes'])}, with {held}"))
     if oom["own_limit"]:
@@ -111,7 +145,7 @@ def _failure(oom: dict[str, Any], limited: bool) -> list[tuple[str, str]]:
     if oom["caught"]:
         rows.append(("Caught", "the job caught this error and carried on"))
     if oom["needed_bytes"] is None:
-        return [*rows, ("Needs", "unknown: the run without a limit did not finish")]
+        return [*rows, ("Needs", "unknown: that takes a finished prediction without a limit")]
     rows.append(("Needs", f"{size(oom['needed_bytes'])} (predicted by a run without a limit)"))
     smallest = oom["smallest_card"]
     return [
@@ -120,9 +154,8 @@ def _failure(oom: dict[str, Any], limited: bool) -> list[tuple[str, str]]:
     ]
 
 
-def _figures(device: dict[str, Any]) -> RenderableType:
+def _figures(device: dict[str, Any], real: bool) -> RenderableType:
     basis = device["basis"].replace("-", " ")
-    overhead = mebibyte_range(*device["overhead_range_bytes"])
     rows = [
         ("Peak allocated", size(device["peak_allocated_bytes"]), basis),
         ("Peak reserved", size(device["peak_reserved_bytes"]), basis),
@@ -133,15 +166,18 @@ def _figures(device: dict[str, Any]) -> RenderableType:
         )
     if device["outside_allocator_bytes"]:
         rows.append(("Outside PyTorch", size(device["outside_allocator_bytes"]), basis))
-    rows += [
-        ("Context overhead", size(device["overhead_bytes"]), f"modelled ({overhead})"),
-        ("Peak in nvidia-smi", size(device["peak_total_bytes"]), f"{basis}, with the overhead"),
-    ]
+    overhead, total = _TOTAL_NAMES[device["kind"]]
+    if (extent := device["overhead_range_bytes"]) is None:
+        rows.append((overhead, "unknown", ""))
+    else:
+        source = "measured" if real else f"modelled ({mebibyte_range(*extent)})"
+        rows.append((overhead, size(device["overhead_bytes"]), source))
+        rows.append((total, size(device["peak_total_bytes"]), f"{basis}, with the overhead"))
     if device["capacity_bytes"] is not None:
         rows.append(("Capacity", size(device["capacity_bytes"]), printable(device["name"])))
     if (headroom := device["headroom_bytes"]) is not None:
         rows.append(("Headroom" if headroom >= 0 else "Short by", size(abs(headroom)), basis))
-    return _grid(rows, "left", "right", "left")
+    return grid(rows, "left", "right", "left")
 
 
 def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
@@ -159,7 +195,7 @@ def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
     title = f"At the peak: step {peak['step']}, {_PHASES[peak['phase']]}, {place(peak)}"
     if peak["input_shapes"]:
         title += ", inputs " + " and ".join("x".join(map(str, s)) for s in peak["input_shapes"])
-    return [title, _grid(rows, "left", "right", "right", "left")]
+    return [title, grid(rows, "left", "right", "right", "left")]
 
 
 def _holders(device: dict[str, Any]) -> RenderableType:
@@ -167,7 +203,7 @@ def _holders(device: dict[str, Any]) -> RenderableType:
         (size(line["bytes"]), _CATEGORY_NAMES.get(line["category"], line["category"]), place(line))
         for line in device["holders"][:_HOLDERS_SHOWN]
     ]
-    return _grid(rows, "right", "left", "left")
+    return grid(rows, "right", "left", "left")
 
 
 def _cards(cards: list[dict[str, Any]]) -> RenderableType:
@@ -175,20 +211,11 @@ def _cards(cards: list[dict[str, Any]]) -> RenderableType:
         (card["id"], f"{size(card['headroom_bytes'])} to spare", "tight" if card["tight"] else "")
         for card in cards
     ]
-    return _grid(rows, "left", "right", "left")
+    return grid(rows, "left", "right", "left")
 
 
 def _writes(writes: list[dict[str, Any]]) -> list[RenderableType]:
     rows = [(change["kind"], short_path(change["path"])) for change in writes[:_WRITES_SHOWN]]
     if len(writes) > len(rows):
         rows.append(("", f"and {len(writes) - len(rows):,} more, which --json lists"))
-    return ["Writes that were discarded (--allow-writes keeps them)", _grid(rows, "left", "left")]
-
-
-def _grid(rows: list[Any], *alignments: Any) -> RenderableType:
-    table = Table.grid(padding=(0, 2))
-    for column, alignment in enumerate(alignments, 1):
-        table.add_column(justify=alignment, no_wrap=column < len(alignments), overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    return Padding(table, (0, 0, 0, 2), expand=False)
+    return ["Writes that were discarded (--allow-writes keeps them)", grid(rows, "left", "left")]

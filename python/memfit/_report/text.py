@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
 
 _UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 
@@ -54,3 +56,22 @@ def place(located: dict[str, Any]) -> str:
     if located["file"] is None:
         return "an unknown line"
     return f"{short_path(located['file'])}:{located['line']}"
+
+
+def device_name(device: dict[str, Any]) -> str:
+    """As PyTorch spells it."""
+    kind = "cuda" if device["kind"] == "rocm" else device["kind"]
+    return kind if kind in ("cpu", "mps") else f"{kind}:{device['index']}"
+
+
+def is_real(report: dict[str, Any]) -> bool:
+    return report["engine"] in ("measured", "snapshot")
+
+
+def grid(rows: list[Any], *alignments: Any) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    for column, alignment in enumerate(alignments, 1):
+        table.add_column(justify=alignment, no_wrap=column < len(alignments), overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return Padding(table, (0, 0, 0, 2), expand=False)

@@ -146,7 +146,8 @@ int activate(int device) {
   if (status == kSuccess && !active.at(device).exchange(true)) {
     const Settings& card = settings();
     watcher().write(record::Device{static_cast<std::uint32_t>(device), card.name, card.total,
-                                   card.overhead_low, card.overhead_high, card.limited});
+                                   card.overhead_low, card.overhead_high, card.limited,
+                                   DeviceKind::cuda, card.uuids.at(visible_cards().at(device))});
   }
   return status;
 }

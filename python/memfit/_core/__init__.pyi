@@ -1,0 +1,1 @@
+# The extension has a submodule for each topic, filled by the file of its name in src/bindings/.
