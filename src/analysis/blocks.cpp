@@ -48,6 +48,7 @@ struct Life {
   record::Allocation allocation;
   Position position = 0;
   Clock born;
+  Tick birth = 0;
   std::optional<record::Label> label;
 };
 
@@ -95,26 +96,39 @@ Category categorise(const Life& life, const Clock& died, bool freed, bool job_ha
 
 }  // namespace
 
-std::vector<LiveBlock> blocks_at(const Timeline& timeline, std::uint32_t device,
-                                 Position position) {
-  std::vector<LiveBlock> blocks;
+void for_each_life(const Timeline& timeline, std::uint32_t device,
+                   const std::function<void(const LiveBlock&)>& visit) {
   std::unordered_map<Address, Life> lives;
   Clock clock;
-  const auto settle = [&](const Life& life, bool freed) {
-    blocks.push_back({life.allocation.size, life.allocation.stack, life.position,
-                      categorise(life, clock, freed, !timeline.step_ends.empty()),
-                      life.label && life.label->modelled});
+  Tick ticks = 0;
+  const auto settle = [&](const Life& life, std::optional<Position> freed_at) {
+    const record::Allocation& made = life.allocation;
+    visit({.size = made.size,
+           .stack = made.stack,
+           .allocated_at = life.position,
+           .category = categorise(life, clock, freed_at.has_value(), !timeline.step_ends.empty()),
+           .modelled = life.label && life.label->modelled,
+           .address = made.address,
+           .requested = std::min(made.requested, made.size),
+           .stream = made.stream,
+           .freed_at = freed_at.value_or(LiveBlock::kNeverFreed),
+           .birth = life.birth,
+           .death = freed_at ? ticks++ : LiveBlock::kNeverFreed});
   };
   Reader reader(timeline.path);
   while (const std::optional<Record> record = reader.next()) {
     const Position now = reader.position() - 1;
     if (const auto* allocation = std::get_if<record::Allocation>(&*record)) {
-      if (now <= position && allocation->device == device) {
-        lives[allocation->address] = Life{*allocation, now, clock};
+      // The timeline keeps counting a block whose free is missing, and so must its categories.
+      if (const auto lost = lives.extract(allocation->address)) {
+        settle(lost.mapped(), std::nullopt);
+      }
+      if (allocation->device == device) {
+        lives[allocation->address] = Life{*allocation, now, clock, ticks++};
       }
     } else if (const auto* free = std::get_if<record::Free>(&*record)) {
-      if (const auto life = lives.extract(free->address); life && now > position) {
-        settle(life.mapped(), true);
+      if (const auto life = lives.extract(free->address)) {
+        settle(life.mapped(), now);
       }
     } else if (const auto* label = std::get_if<record::Label>(&*record)) {
       if (const auto life = lives.find(label->address); life != lives.end()) {
@@ -129,18 +143,32 @@ std::vector<LiveBlock> blocks_at(const Timeline& timeline, std::uint32_t device,
     }
   }
   for (const auto& [address, life] : lives) {
-    settle(life, false);
+    settle(life, std::nullopt);
   }
+}
+
+std::vector<LiveBlock> blocks_at(const Timeline& timeline, std::uint32_t device,
+                                 Position position) {
+  std::vector<LiveBlock> blocks;
+  for_each_life(timeline, device, [&](const LiveBlock& block) {
+    if (block.live_after(position)) {
+      blocks.push_back(block);
+    }
+  });
   return blocks;
 }
 
 std::vector<Holder> holders(const Timeline& timeline, const std::vector<LiveBlock>& blocks) {
   std::map<std::pair<std::optional<Location>, Category>, Holder> lines;
+  std::map<std::pair<StackId, Category>, Holder*> known;  // Locations are slow to compare.
   for (const LiveBlock& block : blocks) {
-    const std::pair key(timeline.stacks.locate(block.stack), block.category);
-    Holder& holder = lines.try_emplace(key, Holder{key.first, key.second}).first->second;
-    holder.size += block.size;
-    ++holder.blocks;
+    Holder*& holder = known[{block.stack, block.category}];
+    if (holder == nullptr) {
+      const std::pair key(timeline.stacks.locate(block.stack), block.category);
+      holder = &lines.try_emplace(key, Holder{key.first, key.second}).first->second;
+    }
+    holder->size += block.size;
+    ++holder->blocks;
   }
   std::vector<Holder> ranked;
   ranked.reserve(lines.size());

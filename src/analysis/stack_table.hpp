@@ -25,10 +25,19 @@ class StackTable {
   /// The innermost frame in the user's own code. A job that is itself an installed package has
   /// none, and gets its innermost frame outside PyTorch.
   [[nodiscard]] std::optional<Location> locate(StackId stack) const;
+  /// The stack that ends in the frame that `locate` gives, or 0.
+  [[nodiscard]] StackId blamed(StackId stack) const;
+
+  /// A stack's innermost frame. Null for the empty stack, and for one that is not there.
+  [[nodiscard]] const record::Stack* top(StackId stack) const;
+  [[nodiscard]] const record::Function& function(const record::Stack& frame) const {
+    return functions_[frame.function];
+  }
 
  private:
   std::vector<record::Function> functions_;
-  std::vector<record::Stack> blamed_;  // For each stack, the frame that `locate` gives.
+  std::vector<record::Stack> frames_;
+  std::vector<StackId> blamed_;
 };
 
 }  // namespace memfit

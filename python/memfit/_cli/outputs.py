@@ -1,17 +1,71 @@
 """The files that a command writes. A failed write leaves an older file as it was."""
 
+import argparse
 import json
 import os
-import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from memfit._core.prediction import recorded_size
 from memfit._errors import MemfitError, UsageError
+from memfit._report import terminal
+from memfit._report.text import printable
 
 STANDARD_OUTPUT = "-"
+# Flag, attribute, placeholder and help.
+_OPTIONS = (
+    ("--json", "json", "FILE", "write the report as JSON; - is standard output"),
+    ("-o", "recording", "FILE.memfit", "keep the recording"),
+)
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    """Adds the options of every verb that gives a report."""
+    group = parser.add_argument_group("outputs")
+    for flag, attribute, placeholder, summary in _OPTIONS:
+        group.add_argument(flag, dest=attribute, metavar=placeholder, help=summary)
+
+
+def check_all(arguments: argparse.Namespace, inputs: Iterable[Path] = ()) -> None:
+    """Also refuses to write two outputs to one file, or over one of `inputs`."""
+    taken = {os.path.realpath(path): "is being read" for path in inputs}
+    for flag, attribute, _, _ in _OPTIONS:
+        name = getattr(arguments, attribute)
+        check(flag, name)
+        if name not in (None, STANDARD_OUTPUT) and not _is_special(name):
+            if use := taken.get(os.path.realpath(name)):
+                raise UsageError(f"{flag} {name}: that file {use}")
+            taken[os.path.realpath(name)] = f"is also given to {flag}"
+
+
+def job_output(arguments: argparse.Namespace) -> int | None:
+    """The descriptor for a job's standard output, or None where it may keep ours."""
+    return sys.stderr.fileno() if arguments.json == STANDARD_OUTPUT else None
+
+
+def deliver(
+    arguments: argparse.Namespace,
+    report: dict[str, Any],
+    recording: Path | None,
+    extra: Iterable[terminal.Section] = (),
+) -> None:
+    """Shows the report on standard error, and writes every file that was asked for."""
+    terminal.show(report, extra)
+    write_all(arguments, report, recording)
+
+
+def write_all(
+    arguments: argparse.Namespace, report: dict[str, Any], recording: Path | None
+) -> None:
+    if arguments.json is not None:
+        write_json(arguments.json, report)
+    if arguments.recording is not None and recording is not None:
+        write_recording(arguments.recording, recording)
+    elif arguments.recording is not None:
+        name = printable(arguments.recording)
+        print(f"memfit: there is no recording to write to {name}", file=sys.stderr)
 
 
 def check(flag: str, name: str | None) -> None:
@@ -38,14 +92,25 @@ def write_json(name: str, content: Any) -> None:
 
 
 def write_recording(name: str, recording: Path) -> None:
-    os.truncate(recording, recorded_size(recording))
-    with recording.open("rb") as source:
-        _write(name, lambda file: shutil.copyfileobj(source, file))
+    """Leaves out the unwritten space at its end."""
+
+    def copy(file: BinaryIO) -> None:
+        left = recorded_size(recording)
+        with recording.open("rb") as source:
+            while part := source.read(min(left, 1 << 20)):
+                left -= file.write(part)
+
+    _write(name, copy)
+
+
+def _is_special(name: str) -> bool:
+    path = Path(name)
+    return name.startswith(("/dev/fd/", "/dev/std")) or (path.exists() and not path.is_file())
 
 
 def _write(name: str, fill: Callable[[BinaryIO], object]) -> None:
     path = Path(name)
-    special = name.startswith(("/dev/fd/", "/dev/std")) or (path.exists() and not path.is_file())
+    special = _is_special(name)
     target = path if special else path.resolve()
     draft = target if special else target.with_name(f".memfit-{os.getpid()}.tmp")
     try:
