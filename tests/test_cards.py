@@ -28,9 +28,13 @@ def test_the_listing_names_every_card_with_sources(tmp_path):
     assert {card["id"] for card in cards} == {path.stem for path in ROOT.glob("data/cards/*.json")}
     for card in cards:
         assert f"\n{card['id']} " in table
-        figures = {"compute_capability", "sm_count", "l2_bytes", "total_bytes", "overhead_bytes"}
-        assert set(card["sources"]) == figures
-        assert 0 < card["overhead_range_bytes"][0] < card["overhead_range_bytes"][1]
+        figures = ("architecture", "compute_capability", "sm_count", "l2_bytes", "total_bytes")
+        assert set(card["sources"]) >= {key for key in figures if card[key] is not None}
+        if card["backend"] in ("cuda", "rocm"):
+            assert 0 < card["overhead_range_bytes"][0] < card["overhead_range_bytes"][1]
+            assert "overhead_bytes" in card["sources"]
+        else:
+            assert card["overhead_range_bytes"] is None
     assert "Open-Sora" in "".join(memfit("gpus", "t4", cwd=tmp_path, env={"COLUMNS": 400}).stdout)
 
 
@@ -73,6 +77,34 @@ def test_names_are_forgiving(typed, card):
     assert _cards.choose(typed).id == card
 
 
+@pytest.mark.parametrize(
+    ("typed", "card", "backend"),
+    [
+        ("AMD Instinct MI300X", "mi300x", "rocm"),
+        ("Radeon RX 7900 XTX", "rx-7900-xtx", "rocm"),
+        ("Mac 16 GB", "mac-16gb", "mps"),
+        ("CPU", "cpu", "cpu"),
+    ],
+)
+def test_other_targets_are_kept_from_the_virtual_gpu(tmp_path, typed, card, backend):
+    target = _cards.choose_target(typed)
+    assert (target.id, target.backend) == (card, backend)
+    assert card not in [nvidia.id for nvidia in _cards.catalogue().cards()]
+    (tmp_path / "job.py").write_text("print('ran')")
+    refused = memfit("predict", "--gpu", typed, "job.py", cwd=tmp_path)
+    assert (refused.code, refused.stdout) == (2, "")
+    assert "`memfit model` or memfit.estimate_memory()" in refused.text
+
+
+def test_a_card_file_borrows_overhead_only_from_its_own_vendor(tmp_path):
+    path = tmp_path / "mine.json"
+    path.write_text(json.dumps({"name": "x", "backend": "rocm", "total_bytes": 16 * GIB}))
+    card = _cards.choose_target(str(path))
+    assert (card.overhead_low_bytes, card.overhead_high_bytes) == (460 * MIB, 784 * MIB)
+    path.write_text(json.dumps({"name": "x", "backend": "mps", "total_bytes": 16 * GIB}))
+    assert not _cards.choose_target(str(path)).overhead_known
+
+
 @pytest.mark.parametrize("typed", ["RTX 4090 Laptop GPU", "rtx-3060-ti", "l40", "a10", "v100", ""])
 def test_a_similar_card_is_not_taken_for_a_listed_one(typed):
     with pytest.raises(UsageError, match="Did you mean"):
@@ -112,6 +144,7 @@ def test_a_card_file_reads_the_same_however_it_is_saved(tmp_path, content):
         (CARD | {"compute_capability": "sm_86"}, 'must look like "8.6"'),
         (CARD | {"overhead_bytes": [300, 500]}, "counts bytes"),
         (CARD | {"overhead_bytes": 30 * GIB}, "less than total_bytes"),
+        (CARD | {"backend": "metal"}, "backend must be cuda, rocm, mps or cpu"),
         (CARD | {"format": 2}, "this memfit reads format 1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -129,7 +162,10 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
-@given(key=st.sampled_from([*CARD, "id", "aliases", "overhead_bytes", "l2_bytes"]), value=VALUES)
+@given(
+    key=st.sampled_from([*CARD, "id", "backend", "aliases", "overhead_bytes", "l2_bytes"]),
+    value=VALUES,
+)
 def test_any_value_gives_a_sound_card_or_a_usage_error(tmp_path_factory, key, value):
     try:
         card = load(tmp_path_factory.getbasetemp(), CARD | {key: value})

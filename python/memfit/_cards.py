@@ -13,12 +13,20 @@ from memfit._predict.paths import NATIVE_DIR
 
 _FORMAT = 1
 _LARGEST_FILE = 1 << 20
-_REQUIRED = ("name", "compute_capability", "sm_count", "total_bytes")
+_REQUIRED = {
+    "cuda": ("name", "compute_capability", "sm_count", "total_bytes"),
+    "rocm": ("name", "total_bytes"),
+    "mps": ("name", "total_bytes"),
+    "cpu": ("name",),
+}
+_DESCRIPTIONS = {"rocm": "an AMD card", "mps": "a Mac", "cpu": "a CPU"}
 _NUMBER = "a whole number with no unit"
 _EXPECTED = {
     "id": "text",
     "name": "text",
     "aliases": "a list of names",
+    "backend": "cuda, rocm, mps or cpu",
+    "architecture": 'text such as "gfx942"',
     "compute_capability": 'text such as "8.6"',
     "sm_count": _NUMBER,
     "l2_bytes": _NUMBER,
@@ -34,7 +42,18 @@ def catalogue() -> Catalogue:
 
 
 def choose(name_or_file: str) -> Card:
-    """The card that `--gpu` names."""
+    """The NVIDIA card that `--gpu` names, for a run on the virtual GPU."""
+    card = choose_target(name_or_file)
+    if card.backend != "cuda":
+        raise UsageError(
+            f"{card.id} is {_DESCRIPTIONS[card.backend]}, and the virtual GPU stands in only for "
+            "NVIDIA cards. Use `memfit model` or memfit.estimate_memory() for this target."
+        )
+    return card
+
+
+def choose_target(name_or_file: str) -> Card:
+    """The card, Mac or CPU that `--gpu` names."""
     if "/" not in name_or_file and not name_or_file.lower().endswith(".json"):
         try:
             return catalogue().find(name_or_file.encode(errors="replace").decode())
@@ -75,7 +94,7 @@ def _read(path: Path) -> Card:
             ) from None
         if cited := [source for _, source in figures if source]:
             sources[key] = "; ".join(dict.fromkeys(cited))
-    if missing := [key for key in _REQUIRED if fields.get(key) is None]:
+    if missing := [key for key in _REQUIRED[card.backend] if fields.get(key) is None]:
         raise CardError(f"it lacks {' and '.join(missing)}")
     card.sources = sources
     return card

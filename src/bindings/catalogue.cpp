@@ -16,6 +16,10 @@ void bind_catalogue(nb::module_& module) {
       .def_prop_rw(
           "compute_capability", [](const Card& card) { return format_capability(card.capability); },
           [](Card& card, const std::string& text) { card.capability = parse_capability(text); })
+      .def_prop_rw(
+          "backend", [](const Card& card) { return format_backend(card.backend); },
+          [](Card& card, const std::string& text) { card.backend = parse_backend(text); })
+      .def_rw("architecture", &Card::architecture)
       .def_ro("capability", &Card::capability)
       .def_rw("sm_count", &Card::sm_count)
       .def_rw("l2_bytes", &Card::l2_bytes)
@@ -24,6 +28,7 @@ void bind_catalogue(nb::module_& module) {
       .def_rw("overhead_bytes", &Card::overhead_readings)
       .def_prop_ro("overhead_low_bytes", [](const Card& card) { return card.overhead.low; })
       .def_prop_ro("overhead_high_bytes", [](const Card& card) { return card.overhead.high; })
+      .def_ro("overhead_known", &Card::overhead_known)
       .def_rw("sources", &Card::sources);
 
   nb::class_<OwnCard>(module, "OwnCard")
@@ -33,6 +38,7 @@ void bind_catalogue(nb::module_& module) {
   nb::class_<Catalogue>(module, "Catalogue")
       .def(nb::init<std::vector<Card>>())
       .def("cards", &Catalogue::cards)
+      .def("targets", &Catalogue::targets)
       .def("find", &Catalogue::find)
       .def("complete", &Catalogue::complete)
       .def("own_card", &own_card);

@@ -28,18 +28,29 @@ struct Card {
   std::string id;
   std::string name;  // As CUDA reports it.
   std::vector<std::string> aliases;
-  int capability = 0;  // 80 for 8.0.
+  DeviceKind backend = DeviceKind::cuda;
+  std::string architecture;  // AMD's, such as gfx942.
+  int capability = 0;        // 80 for 8.0. Off NVIDIA this and the next may be 0, for not given.
   int sm_count = 0;
   std::optional<Bytes> l2_bytes;
-  Bytes total = 0;  // As CUDA reports it, which is less than nvidia-smi's figure.
+  /// As CUDA or HIP reports it, which is less than nvidia-smi's figure. On a Mac, Metal's
+  /// recommended working set.
+  Bytes total = 0;
   bool integrated = false;
   std::vector<Bytes> overhead_readings;
   Overhead overhead;  // Set by `Catalogue::complete`.
   std::map<std::string, std::string> sources;
+
+  /// False where no card of the back end has a reading. `overhead` then adds nothing.
+  bool overhead_known = true;
 };
 
 /// "8.6" is 86. Throws CardError.
 int parse_capability(const std::string& text);
 std::string format_capability(int capability);
+
+/// "cuda", "rocm", "mps" or "cpu". Throws CardError.
+DeviceKind parse_backend(const std::string& text);
+std::string format_backend(DeviceKind backend);
 
 }  // namespace memfit

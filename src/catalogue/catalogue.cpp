@@ -1,5 +1,7 @@
 #include "catalogue/catalogue.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -10,6 +12,7 @@ namespace {
 
 constexpr std::size_t kLongestName = 255;
 constexpr std::size_t kSuggestions = 3;
+constexpr Bytes kLargestTotal = Bytes{1} << 42;
 
 std::string squeeze(const std::string& name) {
   std::string letters;
@@ -18,7 +21,7 @@ std::string squeeze(const std::string& name) {
       letters.push_back(static_cast<char>(std::tolower(letter)));
     }
   }
-  for (const std::string_view word : {"nvidia", "geforce", "tesla"}) {
+  for (const std::string_view word : {"nvidia", "geforce", "tesla", "amd", "instinct", "radeon"}) {
     if (const std::size_t at = letters.find(word); at != std::string::npos) {
       letters.erase(at, word.size());
     }
@@ -65,19 +68,24 @@ void require(bool holds, const std::string& rule) {
 
 Catalogue::Catalogue(std::vector<Card> cards) {
   for (const Card& card : cards) {
-    std::ranges::copy(card.overhead_readings, std::back_inserter(all_readings_));
+    for (const Bytes reading : card.overhead_readings) {
+      readings_[card.backend].push_back(reading);
+    }
   }
   for (Card& card : cards) {
-    cards_.push_back(complete(std::move(card)));
+    targets_.push_back(complete(std::move(card)));
   }
-  std::ranges::sort(cards_, {}, [](const Card& card) { return std::tie(card.total, card.id); });
+  std::ranges::sort(targets_, {},
+                    [](const Card& card) { return std::tie(card.backend, card.total, card.id); });
+  std::ranges::copy_if(targets_, std::back_inserter(cards_),
+                       [](const Card& card) { return card.backend == DeviceKind::cuda; });
 }
 
 const Card* Catalogue::match(const std::string& name) const {
   const std::string typed = squeeze(name);
   const auto found = std::ranges::find_if(
-      cards_, [&](const Card& card) { return std::ranges::count(names_of(card), typed) > 0; });
-  return found == cards_.end() ? nullptr : &*found;
+      targets_, [&](const Card& card) { return std::ranges::count(names_of(card), typed) > 0; });
+  return found == targets_.end() ? nullptr : &*found;
 }
 
 const Card& Catalogue::find(const std::string& name) const {
@@ -85,8 +93,8 @@ const Card& Catalogue::find(const std::string& name) const {
     return *card;
   }
   std::vector<std::pair<std::size_t, std::string>> ranked;
-  ranked.reserve(cards_.size());
-  for (const Card& card : cards_) {
+  ranked.reserve(targets_.size());
+  for (const Card& card : targets_) {
     ranked.emplace_back(distance(squeeze(name), card), card.id);
   }
   std::ranges::sort(ranked);
@@ -104,19 +112,31 @@ Card Catalogue::complete(Card card) const {
   require(!card.name.empty() && card.name.size() <= kLongestName &&
               card.name.find('\0') == std::string::npos,
           "name must be text of 1 to 255 bytes");
-  require(card.capability >= 50, "compute_capability must be 5.0 or more");
-  require(card.sm_count >= 1 && card.sm_count <= 4096, "sm_count must be from 1 to 4096");
-  require(card.total >= 64 * kMiB && card.total <= Bytes{1} << 42,
+  if (card.backend == DeviceKind::cpu && card.total == 0) {
+    card.total = std::min(static_cast<Bytes>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+                          kLargestTotal);
+    card.sources["total_bytes"] = "this machine's RAM";
+  }
+  const bool nvidia = card.backend == DeviceKind::cuda;
+  require(!nvidia || card.capability >= 50, "compute_capability must be 5.0 or more");
+  require(card.sm_count >= (nvidia ? 1 : 0) && card.sm_count <= 4096,
+          "sm_count must be from 1 to 4096");
+  require(card.total >= 64 * kMiB && card.total <= kLargestTotal,
           "total_bytes must be from 64 MiB to 4 TiB, and counts bytes");
   require(card.l2_bytes.value_or(0) < Bytes{1} << 31, "l2_bytes must be less than 2 GiB");
   require(std::ranges::all_of(card.overhead_readings,
                               [](Bytes reading) { return reading == 0 || reading >= kMiB; }),
           "overhead_bytes counts bytes, and a reading is less than 1 MiB");
   const bool borrowed = card.overhead_readings.empty();
-  require(!borrowed || !all_readings_.empty(), "overhead_bytes is missing");
-  card.overhead = Overhead::from_readings(borrowed ? all_readings_ : card.overhead_readings);
+  card.overhead_known = !borrowed || readings_.contains(card.backend);
+  require(card.overhead_known || !nvidia, "overhead_bytes is missing");
+  if (!card.overhead_known) {
+    return card;
+  }
+  card.overhead =
+      Overhead::from_readings(borrowed ? readings_.at(card.backend) : card.overhead_readings);
   if (borrowed) {
-    card.sources["overhead_bytes"] = "no reading for this card; the range of all other cards";
+    card.sources["overhead_bytes"] = "no reading for this card; the range of the vendor's others";
   }
   require(card.overhead.low < card.total, "overhead_bytes must be less than total_bytes");
   return card;

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     outputs.check("--json", arguments.json)
     one = arguments.card is not None
-    chosen = [_cards.choose(arguments.card)] if one else _cards.catalogue().cards()
+    chosen = [_cards.choose_target(arguments.card)] if one else _cards.catalogue().targets()
     if arguments.json is not None:
         outputs.write_json(arguments.json, {"schema": 1, "cards": list(map(_as_json, chosen))})
     elif one:
@@ -29,14 +29,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_json(card: Card) -> dict[str, Any]:
+    overhead = [card.overhead_low_bytes, card.overhead_high_bytes]
     return {
         "id": card.id,
         "name": card.name,
-        "compute_capability": card.compute_capability,
-        "sm_count": card.sm_count,
+        "backend": card.backend,
+        "architecture": card.architecture or None,
+        "compute_capability": card.compute_capability if card.capability else None,
+        "sm_count": card.sm_count or None,
         "l2_bytes": card.l2_bytes,
         "total_bytes": card.total_bytes,
-        "overhead_range_bytes": [card.overhead_low_bytes, card.overhead_high_bytes],
+        "overhead_range_bytes": overhead if card.overhead_known else None,
         "integrated": card.integrated,
         "sources": card.sources,
     }

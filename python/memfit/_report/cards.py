@@ -10,18 +10,20 @@ def show_catalogue(cards: list[Card]) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Name", no_wrap=True)
     table.add_column("Card")
-    for heading in ("CC", "Capacity", "Overhead"):
+    for heading in ("Arch.", "Capacity", "Overhead"):
         table.add_column(heading, justify="right", no_wrap=True)
     for card in cards:
-        name = card.name + (" (shares host RAM)" if card.integrated else "")
-        table.add_row(
-            card.id, name, card.compute_capability, size(card.total_bytes), _overhead(card)
-        )
+        shared = card.integrated and card.backend == "cuda"
+        name = card.name + (" (shares host RAM)" if shared else "")
+        architecture = card.compute_capability if card.capability else card.architecture
+        table.add_row(card.id, name, architecture, size(card.total_bytes), _overhead(card))
     screen = console(stderr=False)
     screen.print(table)
     screen.print(
-        "\nCapacity is the smallest total that CUDA was seen to report (measured). Overhead is the "
-        "context's, modelled from readings. `memfit gpus NAME` gives each figure's source."
+        "\nCapacity is the smallest total that the driver was seen to report (measured); for a "
+        "Mac, Metal's recommended working set. Overhead is the context's, modelled from readings. "
+        "`memfit predict` takes NVIDIA's cards, and `memfit model` all. "
+        "`memfit gpus NAME` gives each figure's source."
     )
 
 
@@ -31,17 +33,21 @@ def show_card(card: Card) -> None:
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold", style="dim")
     for label, value, key in (
-        ("Compute capability", card.compute_capability, "compute_capability"),
-        ("Multiprocessors", str(card.sm_count), "sm_count"),
-        ("L2 cache", size(card.l2_bytes), "l2_bytes"),
+        ("Compute capability", card.capability and card.compute_capability, "compute_capability"),
+        ("Architecture", printable(card.architecture), "architecture"),
+        ("Multiprocessors", card.sm_count, "sm_count"),
+        ("L2 cache", card.sm_count and size(card.l2_bytes), "l2_bytes"),
         ("Capacity", size(card.total_bytes), "total_bytes"),
         ("Context overhead", _overhead(card), "overhead_bytes"),
     ):
-        table.add_row(label, value, printable(card.sources.get(key, "no source given")))
+        if value:
+            table.add_row(label, str(value), printable(card.sources.get(key, "no source given")))
     screen = console(stderr=False)
     screen.print(printable(f"{card.id}: {card.name}"), style="bold")
     screen.print(table)
 
 
 def _overhead(card: Card) -> str:
+    if not card.overhead_known:
+        return "unknown"
     return mebibyte_range(card.overhead_low_bytes, card.overhead_high_bytes)
