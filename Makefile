@@ -65,7 +65,8 @@ $(VENV)/torch-$(TORCH).stamp: | $(VENV)/pyvenv.cfg
 	$(PIP) torch==$(TORCH) numpy
 	@touch $@
 
-# It includes the tests' requirements, and must find torch installed.
+# These need torch, and must find the pinned one installed.
+$(VENV)/test.stamp: | $(VENV)/torch-$(TORCH).stamp
 $(VENV)/ecosystem.stamp: requirements/test.txt | $(VENV)/torch-$(TORCH).stamp
 
 $(VENV)/%.stamp: requirements/%.txt | $(VENV)/pyvenv.cfg

@@ -1,6 +1,7 @@
 #include "analysis/ending.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace memfit {
 namespace {
@@ -12,6 +13,18 @@ Timeline main_process(std::vector<Timeline> processes) {
                       process.failure.has_value(), process.properties.contains("hidden_by"));
   };
   return processes.empty() ? Timeline{} : std::move(*std::ranges::max_element(processes, {}, rank));
+}
+
+std::optional<std::uint32_t> rank_of(const Timeline& process) {
+  return number(process.property("rank"));
+}
+
+Bytes most_taken(const Timeline& process) {
+  Bytes most = 0;
+  for (const auto& [index, device] : process.devices) {
+    most = std::max(most, device.peak_taken + device.card.overhead_low.value_or(0));
+  }
+  return most;
 }
 
 bool stopped_for(const Timeline& job, StopReason reason) {
@@ -36,7 +49,8 @@ std::optional<Problem> failed(const Timeline& job, const Run& run) {
   if (stopped_for(job, StopReason::write_failed)) {
     return Problem{"disk_full"};
   }
-  if (run.cut_short) {
+  // Ranks hang for one that has raised, and not the other way round.
+  if (run.cut_short && !(run.cut_short->kind == "hang" && job.failure)) {
     return run.cut_short;
   }
   if (job.failure && (job.used_device() || run.exit_code != 0)) {
@@ -54,8 +68,8 @@ std::optional<Problem> failed(const Timeline& job, const Run& run) {
   if (const int code = run.exit_code.value_or(0); code != 0 || own_status != 0) {
     return Problem{"exit", std::to_string(code != 0 ? code : static_cast<int>(own_status))};
   }
-  if (job.used_device() && !job.exit_status) {
-    return Problem{"vanished"};
+  if ((job.used_device() || job.properties.contains("rank")) && !job.exit_status) {
+    return Problem{run.saved ? "cut_short" : "vanished"};
   }
   return std::nullopt;
 }
@@ -99,14 +113,11 @@ std::optional<Problem> nothing_to_report(const Timeline& job) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Ending find_ending(const Run& run) {
-  std::vector<Timeline> processes;
-  std::ranges::transform(run.recordings, std::back_inserter(processes), Timeline::read);
+Ending find_ending(std::vector<Timeline> processes, const Run& run) {
   const auto device_users = std::ranges::count_if(processes, &Timeline::used_device);
   Ending ending{.timeline = main_process(std::move(processes))};
   const Timeline& job = ending.timeline;
+  ending.rank = rank_of(job).value_or(0);
 
   ending.problem = lost_track(job, device_users);
   if (ending.problem) {
@@ -123,6 +134,94 @@ Ending find_ending(const Run& run) {
     ending.problem = nothing_to_report(job);
   }
   return ending;
+}
+
+// Smaller is more to blame. One failure brings the other ranks down, with errors of their own.
+auto blame(const Ending& ending, const Run& run) {
+  enum Reason : std::uint8_t { lost, ran_out, died, raised, awaited, brought_down, fine };
+  const Timeline& job = ending.timeline;
+  const auto reason = [&] {
+    if (!ending.followed || ending.ran_out()) {
+      return ending.followed ? ran_out : lost;
+    }
+    if (!ending.problem) {
+      return fine;
+    }
+    if (run.cut_short && ending.problem->kind == run.cut_short->kind) {
+      return run.cut_short->rank == ending.rank ? awaited : brought_down;
+    }
+    if (std::ranges::count(run.bystanders, ending.rank) > 0) {
+      return brought_down;
+    }
+    return job.failure ? raised : died;
+  }();
+  const std::uint64_t when = reason == ran_out
+                                 ? job.step_at(job.failed_requests.front().event.position)
+                             : reason == raised ? number(job.property("ended_at")).value_or(0)
+                                                : 0;
+  return std::tuple(reason, when, -static_cast<std::int64_t>(most_taken(job)));
+}
+
+std::vector<Ending> find_ranks(std::vector<Timeline> processes, const Run& run) {
+  std::map<std::uint32_t, std::vector<Timeline>> by_rank;
+  for (Timeline& process : processes) {
+    if (rank_of(process)) {
+      by_rank[*rank_of(process)].push_back(std::move(process));
+    }
+  }
+  // The launcher's exit code is no one rank's.
+  const Run of_one{.cut_short = run.cut_short, .saved = run.saved};
+  std::vector<Ending> ranks;
+  ranks.reserve(by_rank.size());
+  for (auto& [rank, its_processes] : by_rank) {
+    ranks.push_back(find_ending(std::move(its_processes), of_one));
+  }
+  // A rank may serve the others from the CPU.
+  const auto is_idle = [](const Ending& rank) {
+    return rank.problem && rank.problem->kind == "no_gpu_use";
+  };
+  if (!std::ranges::all_of(ranks, is_idle)) {
+    for (Ending& rank : ranks) {
+      rank.problem = is_idle(rank) ? std::nullopt : rank.problem;
+    }
+  }
+  return ranks;
+}
+
+bool has_ranks(const std::vector<Timeline>& processes) {
+  std::set<std::uint32_t> ranks;
+  for (const Timeline& process : processes) {
+    if (rank_of(process)) {
+      ranks.insert(*rank_of(process));
+    } else if (process.used_device()) {
+      return false;
+    }
+  }
+  return ranks.size() > 1;
+}
+
+}  // namespace
+
+Job find_job(const Run& run) {
+  std::vector<Timeline> processes;
+  std::ranges::transform(run.recordings, std::back_inserter(processes), Timeline::read);
+  Job job;
+  if (!has_ranks(processes)) {
+    job.ranks.push_back(find_ending(std::move(processes), run));
+    return job;
+  }
+  job.ranks = find_ranks(std::move(processes), run);
+  const auto lead =
+      std::ranges::min_element(job.ranks, {}, [&](const Ending& rank) { return blame(rank, run); });
+  job.lead = lead - job.ranks.begin();
+  if (lead->problem) {
+    const bool from_outside = run.cut_short && lead->problem->kind == run.cut_short->kind;
+    lead->problem->rank = from_outside ? run.cut_short->rank : lead->rank;
+  } else if (lead->stopped_by == StoppedBy::end) {
+    lead->problem = failed(Timeline{}, run);  // The launcher's own failure.
+    lead->stopped_by = lead->problem ? stopped_by(*lead->problem, lead->timeline) : StoppedBy::end;
+  }
+  return job;
 }
 
 }  // namespace memfit

@@ -1,21 +1,33 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "analysis/report.hpp"
 #include "analysis/verdict.hpp"
 
 namespace memfit {
 
-/// Which process a run is about, and how it ended.
+/// One rank of a job, and how it ended. A job of one process has one rank.
 struct Ending {
   Timeline timeline;
+  std::uint32_t rank = 0;
   StoppedBy stopped_by = StoppedBy::error;
   std::optional<Problem> problem;
   /// Whether what was recorded holds as far as it goes, problem or not.
   bool followed = true;
+
+  [[nodiscard]] bool ran_out() const { return followed && !timeline.failed_requests.empty(); }
 };
 
-Ending find_ending(const Run& run);
+struct Job {
+  std::vector<Ending> ranks;  // In order, and never empty.
+  std::size_t lead = 0;       // The one that failed first, or else the one that takes most.
+
+  [[nodiscard]] const Ending& leading() const { return ranks[lead]; }
+};
+
+/// Throws RecordingError.
+Job find_job(const Run& run);
 
 }  // namespace memfit

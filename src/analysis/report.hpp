@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <charconv>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ struct Problem {
   std::string kind;
   std::string detail;
   std::optional<Location> location;
+  std::optional<std::uint32_t> rank;  // Whose fault it is, in a job of several.
 };
 
 struct DeviceReport {
@@ -29,18 +31,25 @@ struct DeviceReport {
   std::optional<Usage> usage;  // Empty where the job failed, since part of a peak is no answer.
   Basis basis = Basis::predicted;
   std::optional<Bytes> reserved_lagging;  // If blocks wait for other streams until the host does.
+  Bytes other_ranks = 0;  // The peaks and contexts of other ranks on this card, as if at once.
+  std::optional<Bytes> communication;  // NCCL's share of the smallest overhead.
 
   [[nodiscard]] std::optional<Bytes> capacity() const {
     return card.limited ? card.total : std::nullopt;
   }
+  /// What any card would have to hold beside its own context.
+  [[nodiscard]] Bytes need() const {
+    return (usage ? usage->taken : 0) + other_ranks + communication.value_or(0);
+  }
   /// What the vendor's tool would show for the job, with the smallest overhead.
   [[nodiscard]] std::optional<Bytes> total() const {
-    return usage && card.overhead_low ? std::optional(usage->taken + *card.overhead_low)
-                                      : std::nullopt;
+    return usage && card.overhead_low
+               ? std::optional(usage->taken + other_ranks + *card.overhead_low)
+               : std::nullopt;
   }
   [[nodiscard]] bool tight() const {
-    return capacity() && total() && total() <= capacity() &&
-           usage->taken + card.overhead_high.value_or(0) > capacity();
+    return capacity() && total() &&
+           usage->taken + other_ranks + card.overhead_high.value_or(0) > capacity();
   }
 };
 
@@ -64,6 +73,7 @@ struct GrowthReport {
   Bytes per_step = 0;
   std::optional<std::uint64_t> oom_at_step;  // Empty where the capacity is unknown.
   std::optional<Location> location;
+  std::uint32_t rank = 0;
 };
 
 struct AssumptionReport {
@@ -80,6 +90,13 @@ struct CardFit {
   bool tight = false;
 };
 
+/// The value of a property that is a whole number.
+inline std::optional<std::uint64_t> number(const std::string& text) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} ? std::optional(value) : std::nullopt;
+}
+
 inline constexpr std::array kEngineNames = {"virtual-gpu", "tracer", "measured", "snapshot"};
 inline constexpr std::array kBasisNames = {"predicted", "modelled", "measured", "lower-bound"};
 
@@ -95,7 +112,11 @@ struct Report {
   std::optional<Location> stopped_at;
   bool backward_seen = false;
   bool evaluation_seen = false;
+  std::uint32_t rank = 0;  // Of the process that the report is about.
+  std::uint32_t world_size = 1;
+  std::uint32_t ranks_seen = 1;
   std::vector<DeviceReport> devices;
+  std::vector<std::vector<std::size_t>> groups;  // Places in `devices`, the fullest first.
   std::optional<OomReport> oom;
   std::optional<GrowthReport> growth;
   std::vector<AssumptionReport> assumptions;

@@ -17,8 +17,10 @@ struct Run {
   std::vector<std::string> recordings;  // One for each process, oldest first.
   std::optional<int> exit_code;
   std::optional<int> signal;
-  /// What ended the run from outside: "timeout", "interrupted", "disk_full" or "launch".
+  /// What ended the run from outside: "timeout", "interrupted", "disk_full", "launch" or "hang".
   std::optional<Problem> cut_short;
+  std::vector<std::uint32_t> bystanders;  // Ranks that failed only because another had.
+  bool saved = false;                     // There are files, and no launcher to ask.
 };
 
 /// `second` is the same job on the same card again: with no limit if `run` ran out of memory, and

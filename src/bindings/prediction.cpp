@@ -9,11 +9,14 @@ using Path = std::filesystem::path;
 
 void construct_run(Run* run, const std::vector<Path>& recordings, std::optional<int> exit_code,
                    std::optional<int> signal, const std::optional<std::string>& cut_short,
-                   const std::string& detail) {
-  new (run) Run{{recordings.begin(), recordings.end()},
-                exit_code,
-                signal,
-                cut_short ? std::optional(Problem{*cut_short, detail}) : std::nullopt};
+                   const std::string& detail, std::optional<std::uint32_t> awaited_rank,
+                   const std::vector<std::uint32_t>& bystanders) {
+  new (run)
+      Run{{recordings.begin(), recordings.end()},
+          exit_code,
+          signal,
+          cut_short ? std::optional(Problem{*cut_short, detail, {}, awaited_rank}) : std::nullopt,
+          bystanders};
 }
 
 nb::tuple judge_run(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue) {
@@ -22,7 +25,8 @@ nb::tuple judge_run(const Run& run, const std::optional<Run>& second, const Cata
 }
 
 nb::tuple judge_saved(const std::vector<Path>& recordings, const Catalogue& catalogue) {
-  return judge_run({{recordings.begin(), recordings.end()}}, std::nullopt, catalogue);
+  return judge_run({.recordings = {recordings.begin(), recordings.end()}, .saved = true},
+                   std::nullopt, catalogue);
 }
 
 std::size_t recorded_size(const Path& path) {
@@ -39,7 +43,8 @@ void bind_prediction(nb::module_& module) {
 
   nb::class_<Run>(module, "Run")
       .def("__init__", &construct_run, nb::arg("recordings"), nb::arg("exit_code").none(),
-           nb::arg("signal").none(), nb::arg("cut_short").none(), nb::arg("detail"));
+           nb::arg("signal").none(), nb::arg("cut_short").none(), nb::arg("detail"),
+           nb::arg("awaited_rank") = nb::none(), nb::arg("bystanders") = nb::list());
 
   nb::class_<Progress>(module, "Progress")
       .def(nb::init<>())

@@ -71,12 +71,14 @@ nb::dict convert(const Problem& problem) {
   nb::dict out = located(problem.location);
   out["kind"] = text(problem.kind);
   out["detail"] = text(problem.detail);
+  out["rank"] = problem.rank;
   return out;
 }
 
 nb::dict convert(const GrowthReport& growth) {
   nb::dict out = located(growth.location);
   out["basis"] = "modelled";
+  out["rank"] = growth.rank;
   out["bytes_per_step"] = growth.per_step;
   out["oom_at_step"] = growth.oom_at_step;
   return out;
@@ -120,10 +122,13 @@ nb::dict convert(const DeviceReport& device) {
   const record::Device& card = device.card;
   const Usage usage = device.usage.value_or(Usage{});
   const auto if_known = [&](auto value) { return device.usage ? nb::cast(value) : nb::none(); };
-  nb::dict at_peak;
-  for (std::size_t index = 0; index < kCategories.size(); ++index) {
-    at_peak[kCategories[index]] = if_known(usage.at_peak[index]);
-  }
+  const auto by_category = [&](const CategoryBytes& sizes) {
+    nb::dict named;
+    for (std::size_t index = 0; index < kCategories.size(); ++index) {
+      named[kCategories[index]] = if_known(sizes[index]);
+    }
+    return named;
+  };
   nb::dict peak = located(usage.location);
   peak["step"] = usage.step;
   peak["input_shapes"] = parse_shapes(usage.input_shapes);
@@ -131,7 +136,7 @@ nb::dict convert(const DeviceReport& device) {
 
   nb::dict out;
   out["name"] = text(card.name);
-  out["index"] = card.index;
+  out["index"] = card.kind == DeviceKind::cpu ? 0 : card.index;
   out["kind"] = name(kDeviceKinds, card.kind);
   out["rank"] = device.rank;
   out["basis"] = name(kBasisNames, device.basis);
@@ -140,6 +145,8 @@ nb::dict convert(const DeviceReport& device) {
   out["peak_reserved_bytes"] = if_known(usage.reserved);
   out["peak_reserved_lagging_bytes"] = device.reserved_lagging;
   out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
+  out["other_ranks_bytes"] = if_known(device.other_ranks);
+  out["communication_bytes"] = device.communication;
   out["overhead_bytes"] = card.overhead_low;
   out["overhead_range_bytes"] =
       card.overhead_low ? nb::cast(std::vector{card.overhead_low, card.overhead_high}) : nb::none();
@@ -148,7 +155,8 @@ nb::dict convert(const DeviceReport& device) {
       device.capacity() && device.total() && device.basis != Basis::lower_bound
           ? nb::cast(static_cast<std::int64_t>(*device.capacity() - *device.total()))
           : nb::none();
-  out["at_peak"] = at_peak;
+  out["at_peak"] = by_category(usage.at_peak);
+  out["category_peaks"] = by_category(usage.category_peaks);
   out["modelled_bytes"] = if_known(usage.modelled);
   out["peak"] = if_known(peak);
   out["holders"] = convert(usage.holders);
@@ -190,7 +198,11 @@ nb::dict to_python(const Report& report) {
   out["steps"] = report.steps;
   out["coverage"] = coverage;
   out["problem"] = convert(report.problem);
+  out["rank"] = report.rank;
+  out["world_size"] = report.world_size;
+  out["ranks_seen"] = report.ranks_seen;
   out["devices"] = convert(report.devices);
+  out["groups"] = report.groups;
   out["oom"] = convert(report.oom);
   out["growth"] = convert(report.growth);
   out["largest"] = nb::none();

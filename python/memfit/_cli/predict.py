@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import sys
 from pathlib import Path
 
 from memfit import _cards
@@ -12,7 +11,7 @@ from memfit._errors import MemfitError, UsageError
 from memfit._predict.paths import VIRTUAL_GPU
 from memfit._predict.prediction import predict
 from memfit._predict.request import Request, virtual_uuids
-from memfit._report import terminal
+from memfit._report.problems import WITHOUT_VIRTUAL_GPU
 from memfit._report.progress import ProgressLog
 
 _EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
@@ -50,30 +49,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="let the job really write in this folder; may be repeated",
     )
     add("--network", action="store_true", help="let the job connect and upload anywhere")
-    add("--json", metavar="FILE", help="write the report as JSON; - is standard output")
-    add("-o", metavar="FILE.memfit", dest="recording", help="keep the recording")
+    outputs.add_to(parser)
     job.add_to(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs.check("--json", arguments.json)
-    outputs.check("-o", arguments.recording)
+    outputs.check_all(arguments)
     log = ProgressLog()
     request = _request(arguments, log)
     if not VIRTUAL_GPU.exists():
-        raise MemfitError("the virtual GPU runs on Linux only")
+        raise MemfitError(f"the virtual GPU runs on Linux only. {WITHOUT_VIRTUAL_GPU}")
     log.say(
         f"running the job on a virtual {request.card.name}"
         + ("" if request.limited else " without a limit")
     )
     with predict(request, arguments.timeout, log) as prediction:
-        terminal.show(prediction.report)
-        if arguments.json is not None:
-            outputs.write_json(arguments.json, prediction.report)
-        if arguments.recording is not None and prediction.recording is not None:
-            outputs.write_recording(arguments.recording, prediction.recording)
-        elif arguments.recording is not None:
-            log.warn(f"there is no recording to write to {arguments.recording}")
+        outputs.deliver(arguments, prediction.report, prediction.recording)
     return _EXIT_CODES[prediction.report["verdict"]]
 
 
@@ -93,7 +84,7 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
         reach_evaluation=arguments.steps == "auto",
         allowed_writes=allowed,
         network=arguments.network,
-        job_output=sys.stderr.fileno() if arguments.json == outputs.STANDARD_OUTPUT else None,
+        job_output=outputs.job_output(arguments),
     )
 
 

@@ -14,6 +14,8 @@ class Run:
         signal: int | None,
         cut_short: str | None,
         detail: str,
+        awaited_rank: int | None = None,
+        bystanders: Sequence[int] = ...,
     ) -> None: ...
 
 class Progress:

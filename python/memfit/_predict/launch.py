@@ -5,6 +5,7 @@ import functools
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -56,7 +57,8 @@ class Deadline:
             self._interrupted = True
 
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        heard = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        may_listen = threading.current_thread() is threading.main_thread()
+        heard = [n for n in numbers if may_listen and signal.getsignal(n) != signal.SIG_IGN]
         previous = {number: signal.signal(number, interrupt) for number in heard}
         try:
             yield

@@ -10,6 +10,12 @@ _PLACES_SHOWN = 3
 _WARNINGS = {
     "device_read": "An operator or a library read back values that memfit does not have{at}, and "
     "got zeros. If sizes depend on them, these figures may be far too low.",
+    "not_quantised": "The configuration is of a quantised model, and these figures are for "
+    "unquantised weights.",
+    "history_incomplete": "The snapshot's history does not lead to its final state, so events are "
+    "missing and the peak may be wrong.",
+    "unknown_events": "The snapshot has events of a kind that this memfit does not know. Upgrade "
+    "memfit.",
 }
 _NOTES = {
     "invented_value": "Assumed: the job read stand-in values from the GPU{at}. If it decides "
@@ -24,6 +30,21 @@ _NOTES = {
     "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
     "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",
     "no_compiler": "With no C compiler or Python.h here, eager operators did not use Triton.",
+    "peers_mirrored": "Assumed: the other ranks send what this one sends{at}.",
+    "device_check": "Assumed: the code{at} asked which device a tensor is on, and took its path "
+    "for other devices than the target.",
+    "not_compiled": "The tracer ran torch.compile's code eagerly. Compiled code mostly needs less.",
+    "autocast_rule": "Assumed: autocast runs the operator{at} in float32. The tracer has no rule "
+    "for it.",
+    "unknown_scratch": "Scratch memory of the kernels{at} is not counted: the tracer has no rule "
+    "for them.",
+    "not_sent": "The model could not run on the virtual GPU, so the tracer was used.",
+    "starts_mid_run": "The snapshot's history begins in mid-run, so an earlier peak may have been "
+    "higher. Blocks from before it may have no line.",
+    "inferred_roles": "A snapshot does not say what a tensor is for: categories and steps are "
+    "inferred from its stacks.",
+    "no_history": "The snapshot has no history, only the moment it was taken. Call "
+    "torch.cuda.memory._record_memory_history() first.",
 }
 _STEP_KINDS = {
     "optimizer": "an optimizer step",
@@ -50,6 +71,13 @@ def warnings(report: dict[str, Any]) -> Iterator[str]:
 
 def notes(report: dict[str, Any]) -> Iterator[str]:
     yield _coverage(report)
+    if (unseen := report["world_size"] - report["ranks_seen"]) > 0:
+        others = f"the other {counted(unseen, 'rank')}"
+        yield (
+            f"There is no recording of {others}."
+            if is_real(report)
+            else f"Assumed: {others} need no more than rank {report['rank']}, the one that ran."
+        )
     job = report["job"]
     setup = [f"torch {report['torch_version']}"] if report["torch_version"] else []
     if job["attention"]:
@@ -71,9 +99,11 @@ def notes(report: dict[str, Any]) -> Iterator[str]:
 
 def _coverage(report: dict[str, Any]) -> str:
     coverage, steps = report["coverage"], report["steps"]
-    if (oom := report["oom"]) and oom["needed_bytes"] and report["card"]:
+    if (oom := report["oom"]) and oom["needed_bytes"] and oom["requested_bytes"]:
         return f"The figures are from a run without a limit, up to step {oom['step'] + 1:,}."
     text = f"Covered {counted(steps, 'step')}"
+    if report["engine"] == "snapshot":
+        return f"{text} of the snapshot's history."
     if steps:
         text += f" (a step ends with {_STEP_KINDS[coverage['step_kind']]})"
     where = f" at {place(coverage['stopped_at'])}" if coverage["stopped_at"] else ""

@@ -11,11 +11,15 @@ _INSTALL = (
     "On Linux, `pip install torch` gives a CUDA build, which runs here without a GPU. "
     "To use another environment, write `-- /path/to/python script.py`."
 )
+WITHOUT_VIRTUAL_GPU = (
+    "`memfit.estimate_memory()` and `memfit model` work on any machine and any build of PyTorch."
+)
 _MESSAGES = {
     "no_torch": "PyTorch is not installed for {python}. " + _INSTALL,
     "not_cuda": "torch {torch} is a {detail} build, and predictions need a CUDA build. "
-    "Run `pip uninstall torch` first. " + _INSTALL,
-    "cuda_version": "torch {torch} is built for CUDA {detail}. The virtual GPU has CUDA 12 and 13.",
+    "Run `pip uninstall torch` first. " + _INSTALL + " " + WITHOUT_VIRTUAL_GPU,
+    "cuda_version": "torch {torch} is built for CUDA {detail}. The virtual GPU has CUDA 12 and 13. "
+    + WITHOUT_VIRTUAL_GPU,
     "architecture": "torch {torch} cannot run on this card: it has kernels for {detail} only.",
     "release": "memfit cannot follow torch {torch}, which lacks {detail}.",
     "allocator": "memfit lost track of PyTorch's allocator: {detail}.",
@@ -25,7 +29,13 @@ _MESSAGES = {
     "other_allocator": "the job takes GPU memory without PyTorch's caching allocator.",
     "address_space": "this machine refused {detail} bytes of address space. "
     "Lift `ulimit -v`, or turn strict overcommit off.",
-    "several_processes": "{detail} processes of the job use the GPU, and memfit follows only one.",
+    "several_processes": "{detail} processes of the job use the GPU, and they are not the "
+    "ranks of one process group.",
+    "collective": "{detail}{at} needs what only another rank has. Run rank 0, or real ranks with "
+    "`--gpus N -- torchrun ...`.",
+    "mismatch": "the ranks call different collectives{at}, which hangs real cards: {detail}.",
+    "hang": "the job hangs: {detail}.",
+    "cut_short": "the recording ends before the job did: it was killed, or the file is cut short.",
     "not_attached": "memfit's hooks were not loaded into the job's Python. "
     "Do not run it with -I, -E or -S, and extend PYTHONPATH rather than replace it.",
     "exception": "the job raised {detail}{at}.",
@@ -39,6 +49,7 @@ _MESSAGES = {
     "no_progress": "the job kept running{at}, but its optimizer made no step.",
     "no_gpu_use": "the job never used the GPU. Does it move its model to `cuda`?",
 }
+_OF_THE_WHOLE_JOB = ("hang", "timeout", "interrupted")
 
 
 def explain(report: dict[str, Any]) -> str:
@@ -53,6 +64,12 @@ def explain(report: dict[str, Any]) -> str:
         python=job["python"] or "the job's Python",
         torch=report["torch_version"],
     )
+    if problem["rank"] is not None and kind in _OF_THE_WHOLE_JOB:
+        message += "" if kind == "hang" else f" The others were waiting for rank {problem['rank']}."
+    elif problem["rank"] is not None:
+        message = f"on rank {problem['rank']}, {message}"
+    if "invalid device ordinal" in detail or "device_id cuda:" in detail:
+        message += " Give the virtual machine more cards with --gpus."
     if job["devices_hidden_by"] is not None:
         message += (
             f" CUDA_VISIBLE_DEVICES={job['devices_hidden_by']!r} hides every virtual card: "

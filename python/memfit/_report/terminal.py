@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from memfit._report import network, notes, problems
+from memfit._report import network, notes, problems, ranks
 from memfit._report.text import (
     console,
     counted,
@@ -23,7 +23,7 @@ from memfit._report.text import (
 _BAR_WIDTH = 24
 _HOLDERS_SHOWN = 5
 _WRITES_SHOWN = 10
-_CATEGORY_NAMES = {"optimizer": "optimizer state"}
+CATEGORY_NAMES = {"optimizer": "optimizer state"}
 _TOTAL_NAMES = {
     "cuda": ("Context overhead", "Peak in nvidia-smi"),
     "rocm": ("Context overhead", "Peak in amd-smi"),
@@ -31,7 +31,7 @@ _TOTAL_NAMES = {
     "mps": ("Metal's overhead", "Peak in Metal"),
     "cpu": ("Rest of the process", "Peak of the process"),
 }
-_PHASES = {
+PHASES = {
     "setup": "set-up",
     "forward": "forward pass",
     "backward": "backward pass",
@@ -54,13 +54,15 @@ def show(report: Report, extra: Iterable[Section] = (), *, stderr: bool = True) 
 
 
 def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Section]:
-    yield [_headline(report), *_causes(report)]
-    devices = [device for device in report["devices"] if device["peak"]]
+    causes = cause_rows(report)
+    yield [headline(report), *([grid(causes, "left", "left")] if causes else [])]
+    devices = ranks.shown_in_full(report)
     for warning in notes.warnings(report) if devices else ():
         yield [Text.assemble(("WARNING ", "bold yellow"), (warning, "yellow"))]
+    if devices and ranks.has_many_cards(report):
+        yield ranks.overview(report)
     for device in devices:
-        name = [device_name(device)] if len(devices) > 1 else []
-        yield [*name, _figures(device, is_real(report))]
+        yield [*ranks.title(report, device), _figures(device, is_real(report))]
         if device["peak_allocated_bytes"]:
             yield _breakdown(device, bar)
             yield ["Lines that hold most at the peak", _holders(device)]
@@ -80,7 +82,7 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
         yield [Text(note, style="dim") for note in notes.notes(report)]
 
 
-def _headline(report: Report) -> Text:
+def headline(report: Report) -> Text:
     verdict, card = report["verdict"], printable(report["card"] or "")
     if verdict == "unknown":
         return Text.assemble(("UNKNOWN", "bold yellow"), ": ", problems.explain(report))
@@ -92,12 +94,16 @@ def _headline(report: Report) -> Text:
         step = report["growth"]["oom_at_step"]
         where = card or "even the largest card"
         return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
-    fullest = max(report["devices"], key=lambda device: device["peak_reserved_bytes"])
+    fullest = ranks.fullest(report)
+    many = ranks.has_many_cards(report) or report["world_size"] > 1
     if fullest["headroom_bytes"] is None:
-        fitting = counted(len(report["cards"]), "card")
-        needs = size(fullest["peak_total_bytes"])
+        fitting = counted(len(report["cards"]), "kind") + " of card"
+        needs = size(fullest["peak_total_bytes"]) + (" of each card" if many else "")
         return Text.assemble(("FITS", "bold green"), f" on {fitting}: it needs about {needs}")
-    spare = f" on {card}, with {size(fullest['headroom_bytes'])} to spare"
+    spare = (
+        f" on {card or printable(fullest['name'])}, with {size(fullest['headroom_bytes'])} to spare"
+    )
+    spare += f" on {ranks.name(report, fullest)}" if many else ""
     if report["tight"]:
         warning = ". A larger context, within the range seen on this card, would use that up."
         return Text.assemble(("FITS, BUT TIGHT", "bold yellow"), spare, warning)
@@ -105,8 +111,9 @@ def _headline(report: Report) -> Text:
 
 
 def _real_headline(report: Report) -> Text:
-    fullest = max(report["devices"], key=lambda device: device["peak_allocated_bytes"])
+    fullest = ranks.fullest(report)
     where = f" on {printable(fullest['name']) or device_name(fullest)}"
+    where += f" (rank {report['rank']})" if report["world_size"] > 1 else ""
     if report["verdict"] == "oom":
         return Text.assemble(("OUT OF MEMORY", "bold red"), where)
     if report["verdict"] == "grows":
@@ -117,26 +124,27 @@ def _real_headline(report: Report) -> Text:
     return Text.assemble(("PEAK", "bold green"), f" {least}{peak} allocated{where}")
 
 
-def _causes(report: Report) -> Iterator[RenderableType]:
+def cause_rows(report: Report) -> list[tuple[str, str]]:
     rows = []
     if oom := report["oom"]:
-        rows += _failure(oom)
+        rows += _failure(oom, ranks.culprit(report, oom))
     if growth := report["growth"]:
         text = f"{size(growth['bytes_per_step'])} a step stays allocated, most from {place(growth)}"
         if report["verdict"] in ("fits", "unknown") and growth["oom_at_step"] is not None:
             text += f"; the device would be full near step {growth['oom_at_step']:,}"
-        rows.append(("Growth", f"{text} (modelled)"))
-    if rows:
-        yield grid(rows, "left", "left")
+        rows.append(("Growth", f"{ranks.culprit(report, growth)}{text} (modelled)"))
+    return rows
 
 
-def _failure(oom: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [("Where", f"step {oom['step']}, {_PHASES[oom['phase']]}, {place(oom)}")]
+def _failure(oom: dict[str, Any], culprit: str) -> list[tuple[str, str]]:
+    rows = [("Where", f"{culprit}step {oom['step']}, {PHASES[oom['phase']]}, {place(oom)}")]
     if oom["requested_bytes"] is not None:
         held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
         rows.append(("Request", f"{size(oom['requested_bytes'])}, with {held}"))
     if oom["own_limit"]:
         cause = "capacity: the job limits itself to a fraction of the card"
+    elif oom["requested_bytes"] is None:
+        cause = "capacity: the peak exceeds the card"
     elif oom["cause"] == "fragmentation":
         cause = "fragmentation: live memory and the request would have fitted"
     else:
@@ -146,7 +154,8 @@ def _failure(oom: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Caught", "the job caught this error and carried on"))
     if oom["needed_bytes"] is None:
         return [*rows, ("Needs", "unknown: that takes a finished prediction without a limit")]
-    rows.append(("Needs", f"{size(oom['needed_bytes'])} (predicted by a run without a limit)"))
+    source = "modelled" if oom["requested_bytes"] is None else "predicted by a run without a limit"
+    rows.append(("Needs", f"{size(oom['needed_bytes'])} ({source})"))
     smallest = oom["smallest_card"]
     return [
         *rows,
@@ -166,12 +175,17 @@ def _figures(device: dict[str, Any], real: bool) -> RenderableType:
         )
     if device["outside_allocator_bytes"]:
         rows.append(("Outside PyTorch", size(device["outside_allocator_bytes"]), basis))
+    if device["other_ranks_bytes"]:
+        note = "modelled: their peaks and contexts on this card, as if at once"
+        rows.append(("Other ranks", size(device["other_ranks_bytes"]), note))
     overhead, total = _TOTAL_NAMES[device["kind"]]
     if (extent := device["overhead_range_bytes"]) is None:
         rows.append((overhead, "unknown", ""))
     else:
         source = "measured" if real else f"modelled ({mebibyte_range(*extent)})"
         rows.append((overhead, size(device["overhead_bytes"]), source))
+        if device["communication_bytes"]:
+            rows.append(("  of which NCCL", size(device["communication_bytes"]), "modelled"))
         rows.append((total, size(device["peak_total_bytes"]), f"{basis}, with the overhead"))
     if device["capacity_bytes"] is not None:
         rows.append(("Capacity", size(device["capacity_bytes"]), printable(device["name"])))
@@ -184,7 +198,7 @@ def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
     peak, total = device["peak"], device["peak_allocated_bytes"]
     rows = [
         (
-            _CATEGORY_NAMES.get(category, category),
+            CATEGORY_NAMES.get(category, category),
             size(count),
             f"{count / total:.0%}",
             bar * round(_BAR_WIDTH * count / total),
@@ -192,7 +206,7 @@ def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
         for category, count in device["at_peak"].items()
         if count
     ]
-    title = f"At the peak: step {peak['step']}, {_PHASES[peak['phase']]}, {place(peak)}"
+    title = f"At the peak: step {peak['step']}, {PHASES[peak['phase']]}, {place(peak)}"
     if peak["input_shapes"]:
         title += ", inputs " + " and ".join("x".join(map(str, s)) for s in peak["input_shapes"])
     return [title, grid(rows, "left", "right", "right", "left")]
@@ -200,7 +214,7 @@ def _breakdown(device: dict[str, Any], bar: str) -> list[RenderableType]:
 
 def _holders(device: dict[str, Any]) -> RenderableType:
     rows = [
-        (size(line["bytes"]), _CATEGORY_NAMES.get(line["category"], line["category"]), place(line))
+        (size(line["bytes"]), CATEGORY_NAMES.get(line["category"], line["category"]), place(line))
         for line in device["holders"][:_HOLDERS_SHOWN]
     ]
     return grid(rows, "right", "left", "left")

@@ -65,7 +65,8 @@ def device_name(device: dict[str, Any]) -> str:
 
 
 def is_real(report: dict[str, Any]) -> bool:
-    return report["engine"] in ("measured", "snapshot")
+    """Whether the figures are those of a real device, and not held against another card."""
+    return report["engine"] in ("measured", "snapshot") and report["card"] is None
 
 
 def grid(rows: list[Any], *alignments: Any) -> RenderableType:
