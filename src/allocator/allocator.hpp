@@ -94,6 +94,4 @@ class Allocator {
 /// Throws SettingsError.
 std::unique_ptr<Allocator> make_allocator(const Options& options);
 
-constexpr Bytes round_up(Bytes size, Bytes unit) { return (size + unit - 1) / unit * unit; }
-
 }  // namespace memfit::allocator

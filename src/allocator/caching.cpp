@@ -1,13 +1,10 @@
 #include "allocator/caching.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace memfit::allocator {
 namespace {
 
-constexpr Bytes kSmallestBlock = 512;
-constexpr Bytes kLargestSmallBlock = kMiB;
 constexpr Bytes kSmallestWithOwnSegment = 10 * kMiB;
 // Among equal blocks, later releases take the oldest segment's and earlier ones the lowest.
 constexpr Release kFirstToRankByAge{2, 13};
@@ -40,8 +37,8 @@ CachingAllocator::CachingAllocator(const Options& options)
 }
 
 std::optional<Block> CachingAllocator::take(Bytes requested, std::uint64_t stream) {
-  const Bytes size = round(requested);
-  BlockPool& pool = size <= kLargestSmallBlock ? small_ : large_;
+  const Bytes size = settings_.round(requested);
+  BlockPool& pool = size <= Settings::kLargestSmallBlock ? small_ : large_;
   const Request request{pool, size, stream};
   PieceId id = reuse(request);
   if (id == kNoPiece) {
@@ -50,7 +47,7 @@ std::optional<Block> CachingAllocator::take(Bytes requested, std::uint64_t strea
   if (id == kNoPiece) {
     return std::nullopt;
   }
-  if (should_split(request, pool[id].size)) {
+  if (settings_.should_split(size, pool[id].size)) {
     pool.put(pool.cut(id, size), State::cached);
   }
   return Block{pool[id].address, pool[id].size, id << 1 | (&pool == &large_ ? 1 : 0)};
@@ -58,23 +55,6 @@ std::optional<Block> CachingAllocator::take(Bytes requested, std::uint64_t strea
 
 void CachingAllocator::put_back(const Block& block) {
   ((block.handle & 1) != 0 ? large_ : small_).put(block.handle >> 1, State::cached);
-}
-
-Bytes CachingAllocator::round(Bytes requested) const {
-  const auto magnitude = static_cast<std::size_t>(std::bit_width(requested / (2 * kMiB)));
-  const Bytes divisions = settings_.divisions[std::min(magnitude, settings_.divisions.size() - 1)];
-  if (divisions > 1 && (requested - 1) / kSmallestBlock >= divisions) {
-    return round_up(requested, std::bit_floor(requested) / divisions);
-  }
-  return round_up(requested, kSmallestBlock);
-}
-
-bool CachingAllocator::should_split(const Request& request, Bytes found) const {
-  const Bytes rest = found - request.size;
-  if (&request.pool == &small_ || settings_.expandable_segments) {
-    return rest >= kSmallestBlock;
-  }
-  return request.size < settings_.max_split && rest > kLargestSmallBlock;
 }
 
 bool CachingAllocator::driver_has(Bytes size) const {

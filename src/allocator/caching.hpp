@@ -23,8 +23,6 @@ class CachingAllocator final : public Allocator {
   std::optional<Block> take(Bytes requested, std::uint64_t stream) override;
   void put_back(const Block& block) override;
 
-  [[nodiscard]] Bytes round(Bytes requested) const;
-  [[nodiscard]] bool should_split(const Request& request, Bytes found) const;
   [[nodiscard]] bool driver_has(Bytes size) const;
   [[nodiscard]] Bytes segment_size(const BlockPool& pool) const;
   // These three give a held piece that is large enough, or `kNoPiece`.

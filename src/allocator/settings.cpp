@@ -11,6 +11,7 @@
 namespace memfit::allocator {
 namespace {
 
+constexpr Bytes kSmallestBlock = 512;
 constexpr Bytes kLargestMebibytes = Bytes{1} << 30;
 constexpr Bytes kLargeSegmentFloor = 10 * kMiB;
 
@@ -136,6 +137,23 @@ Settings Settings::parse(const std::string& text) {
                                        std::to_string(settings.large_segment / kMiB));
   }
   return settings;
+}
+
+Bytes Settings::round(Bytes requested) const {
+  const auto magnitude = static_cast<std::size_t>(std::bit_width(requested / (2 * kMiB)));
+  const Bytes steps = divisions[std::min(magnitude, divisions.size() - 1)];
+  if (steps > 1 && requested > 0 && (requested - 1) / kSmallestBlock >= steps) {
+    return round_up(requested, std::bit_floor(requested) / steps);
+  }
+  return round_up(requested, kSmallestBlock);
+}
+
+bool Settings::should_split(Bytes rounded, Bytes found) const {
+  const Bytes rest = found - rounded;
+  if (rounded <= kLargestSmallBlock || expandable_segments) {
+    return rest >= kSmallestBlock;
+  }
+  return rounded < max_split && rest > kLargestSmallBlock;
 }
 
 std::string with_option(const std::string& text, const std::string& option) {

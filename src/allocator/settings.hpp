@@ -14,13 +14,21 @@ class SettingsError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+constexpr Bytes round_up(Bytes size, Bytes unit) { return (size + unit - 1) / unit * unit; }
+
 /// The options of PYTORCH_ALLOC_CONF that change what the caching allocator reserves.
 struct Settings {
   static constexpr Bytes kUnlimited = std::numeric_limits<Bytes>::max();
+  static constexpr Bytes kLargestSmallBlock = kMiB;  // Small blocks have a pool of their own.
 
   /// Passes over options that change no figure. Throws SettingsError on a value that PyTorch
   /// refuses, and on a back end other than PyTorch's own.
   static Settings parse(const std::string& text);
+
+  /// The least that a request of one byte or more is given.
+  [[nodiscard]] Bytes round(Bytes requested) const;
+  /// Whether the rest of a free block is cut off, or goes with the request.
+  [[nodiscard]] bool should_split(Bytes rounded, Bytes found) const;
 
   bool expandable_segments = false;
   Bytes large_segment = 20 * kMiB;
