@@ -14,13 +14,13 @@ add_custom_command(
 
 add_library(memfit_vgpu MODULE
   ${generated}/stubs.cpp
-  job/agent_api.cpp job/allocator_tap.cpp job/operations.cpp job/process.cpp job/python_stack.cpp
+  job/agent_api.cpp job/allocator_tap.cpp job/operations.cpp job/process.cpp
   job/autograd_threads.cpp job/values.cpp
   runtime/device.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp
   driver/context.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp
   cublas/cublas.cpp cudnn/backend.cpp cudnn/classic.cpp cudnn/rnn.cpp
   cufft/cufft.cpp cusolver/cusolver.cpp cusparse/cusparse.cpp nvml/nvml.cpp)
-target_link_libraries(memfit_vgpu PRIVATE memfit_vgpu_core ${CMAKE_DL_LIBS} pthread)
+target_link_libraries(memfit_vgpu PRIVATE memfit_agent memfit_vgpu_core ${CMAKE_DL_LIBS} pthread)
 # Under the driver's soname, the preloaded file also answers dlopen. libgcc stays shared, because
 # PyTorch's exceptions pass through this library.
 target_link_options(memfit_vgpu PRIVATE

@@ -9,8 +9,6 @@
 #include "vgpu/core/streams.hpp"
 #include "vgpu/job/process.hpp"
 
-#define MEMFIT_EXPORT extern "C" __attribute__((visibility("default")))
-
 namespace memfit::vgpu {
 
 /// Success is 0 in every library.
@@ -30,7 +28,5 @@ int answer(Out* out, const Value& value) {
   }
   return kSuccess;
 }
-
-inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 }  // namespace memfit::vgpu

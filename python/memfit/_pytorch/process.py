@@ -28,7 +28,7 @@ def code_origins() -> dict[str, Origin]:
     installed += [*site.getsitepackages(), site.getusersitepackages()]
     installed += [os.environ.get("HF_MODULES_CACHE", "~/.cache/huggingface/modules")]
     origins = {os.path.expanduser(folder) + os.sep: Origin.LIBRARY for folder in installed}
-    framework = [os.path.dirname(os.__file__), os.path.dirname(__file__)]
+    framework = [os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))]
     framework += [os.environ.get("TORCHINDUCTOR_CACHE_DIR", os.path.dirname(__file__))]
     origins |= {folder + os.sep: Origin.FRAMEWORK for folder in framework}
     # Generated code has names such as <eval_with_key>.1, and so has `python -c`.

@@ -1,27 +1,12 @@
-// What memfit's Python code inside the job calls, through ctypes
-// (python/memfit/_pytorch/native.py).
-#include <span>
-
+// What only a predicted job calls, beside src/agent/api.cpp.
 #include "catalogue/kernels.hpp"
 #include "vgpu/entry.hpp"
 #include "vgpu/job/allocator_tap.hpp"
 #include "vgpu/job/autograd_threads.hpp"
-#include "vgpu/job/python_stack.hpp"
 
 namespace memfit::vgpu {
 
-MEMFIT_EXPORT void memfit_describe(const char* key, const char* value) {
-  describe_process(key, value);
-}
-
-MEMFIT_EXPORT void memfit_set_code_origin(const char* prefix, int origin) {
-  set_code_origin(prefix, static_cast<Origin>(origin));
-}
-
-MEMFIT_EXPORT void memfit_give_up(const char* kind, const char* detail) {
-  watcher().gap(kind, detail);
-  watcher().stop(StopReason::unsupported, 0);
-}
+MEMFIT_EXPORT void memfit_give_up(const char* kind, const char* detail);
 
 /// `architectures` lists what PyTorch was built for, as in "sm_80 sm_90 compute_90".
 MEMFIT_EXPORT bool memfit_attach(const char* architectures) {
@@ -39,64 +24,12 @@ MEMFIT_EXPORT bool memfit_attach(const char* architectures) {
   return missing.empty();
 }
 
-/// These two return false once the job should stop.
-MEMFIT_EXPORT bool memfit_begin(int phase, Actor actor, const char* input_shapes) {
-  watcher().begin(static_cast<Phase>(phase), actor, current_stack(), input_shapes);
-  return !watcher().stopped();
-}
-
-MEMFIT_EXPORT bool memfit_end(int phase, Actor actor, bool completed) {
-  watcher().end(static_cast<Phase>(phase), actor, current_stack(), completed);
-  return !watcher().stopped();
-}
-
 MEMFIT_EXPORT void memfit_wait_for_autograd() { wait_for_autograd_threads(); }
-
-MEMFIT_EXPORT void memfit_optimizer_created(Actor optimizer) {
-  watcher().optimizer_created(optimizer);
-}
-
-MEMFIT_EXPORT void memfit_optimizer_destroyed(Actor optimizer) {
-  watcher().optimizer_destroyed(optimizer);
-}
 
 MEMFIT_EXPORT void memfit_expect_training() { watcher().expect_training(); }
 
 MEMFIT_EXPORT void memfit_expect_more(bool expected) { watcher().expect_more(expected); }
 
-MEMFIT_EXPORT void memfit_label(int category, const Address* addresses, std::size_t count) {
-  for (const Address address : std::span(addresses, count)) {
-    watcher().label(address, static_cast<Category>(category));
-  }
-}
-
-MEMFIT_EXPORT void memfit_parameters_called(const Address* addresses, std::size_t count) {
-  for (const Address address : std::span(addresses, count)) {
-    watcher().parameter_called(address);
-  }
-}
-
-MEMFIT_EXPORT StackId memfit_current_stack() { return current_stack(); }
-
-MEMFIT_EXPORT void memfit_continue_stack(StackId origin) { continue_stack(origin); }
-
 MEMFIT_EXPORT void memfit_assume(const char* kind) { assume(kind); }
-
-/// The traceback comes innermost first.
-MEMFIT_EXPORT void memfit_failed(const char* type, const char* message, const char* const* files,
-                                 const char* const* names, const std::uint32_t* lines,
-                                 std::size_t depth) {
-  std::vector<Frame> frames;
-  frames.reserve(depth);
-  for (std::size_t index = 0; index < depth; ++index) {
-    frames.push_back({intern_function(files[index], names[index]), lines[index]});
-  }
-  watcher().write(record::Failure{type, message, watcher().intern(frames)});
-}
-
-/// What Python frees while it shuts down is no part of the job.
-MEMFIT_EXPORT void memfit_finish() { watcher().stop(StopReason::end, 0); }
-
-MEMFIT_EXPORT void memfit_exiting(std::uint32_t status) { watcher().exited(status); }
 
 }  // namespace memfit::vgpu

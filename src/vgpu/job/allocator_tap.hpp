@@ -1,6 +1,4 @@
-// Watches PyTorch's caching allocator. These are the only private C++ parts of PyTorch that memfit
-// touches: each is looked up by its full signature, and the Watcher checks every event against
-// PyTorch's own count.
+// Watches PyTorch's caching allocator on the virtual GPU.
 #pragma once
 
 #include <string>

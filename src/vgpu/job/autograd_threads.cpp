@@ -1,9 +1,6 @@
 #include "vgpu/job/autograd_threads.hpp"
 
-#include <sys/prctl.h>
-
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -11,12 +8,13 @@
 #include <thread>
 #include <vector>
 
+#include "agent/process.hpp"
+
 namespace memfit::vgpu {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kName = "pt_autograd";
 // Only reached while another thread of the job is in a backward pass of its own.
 constexpr auto kLongestWait = 500ms;
 
@@ -30,7 +28,7 @@ std::vector<std::filesystem::path> find_autograd_threads() {
   std::vector<std::filesystem::path> found;
   std::error_code ignored;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
-    if (first_line(task.path() / "comm").starts_with(kName)) {
+    if (first_line(task.path() / "comm").starts_with(agent::kAutogradThread)) {
       found.push_back(task.path());
     }
   }
@@ -44,17 +42,8 @@ bool is_running(const std::filesystem::path& task) {
 
 }  // namespace
 
-bool on_autograd_thread() {
-  thread_local const bool is_one = [] {
-    std::array<char, 16> name{};
-    prctl(PR_GET_NAME, name.data());
-    return std::string_view(name.data()).starts_with(kName);
-  }();
-  return is_one;
-}
-
 void wait_for_autograd_threads() {
-  if (on_autograd_thread()) {
+  if (agent::on_autograd_thread()) {
     return;
   }
   thread_local std::vector<std::filesystem::path> threads;

@@ -2,8 +2,6 @@
 
 namespace memfit::vgpu {
 
-bool on_autograd_thread();
-
 /// `backward()` returns while its thread still holds tensors, and may need the GIL to drop them.
 /// Left to race, they are freed at another point in each run, or during Python's exit, which
 /// aborts. Call this without the GIL.

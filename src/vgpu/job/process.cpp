@@ -1,6 +1,5 @@
 #include "vgpu/job/process.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,56 +10,38 @@
 #include <cstring>
 #include <string_view>
 
+#include "agent/python_stack.hpp"
 #include "catalogue/visibility.hpp"
 #include "vgpu/entry.hpp"
-#include "vgpu/job/autograd_threads.hpp"
-#include "vgpu/job/python_stack.hpp"
 
-namespace memfit::vgpu {
-namespace {
+namespace memfit::agent {
 
-std::atomic<Watcher*> the_watcher = nullptr;
-bool parent_used_device = false;
-thread_local StackId thread_origin = 0;
-std::array<std::atomic<bool>, kMaxDevices> active{};
-
-std::vector<record::Property>& description() {
-  static auto& properties = *new std::vector<record::Property>;
-  return properties;
-}
-
-void leave_recording_to_parent() {
-  thread_origin = 0;
-  if (const Watcher* parent = the_watcher.exchange(nullptr)) {
-    parent_used_device = parent_used_device || parent->used_device();
-  }
-}
-
-void record_exit(int status, void* /*unused*/) {
-  if (Watcher* current = the_watcher) {
-    current->exited(static_cast<std::uint32_t>(status) & 0xffU);
-  }
-}
-
-Watcher* open_watcher() {
+Watcher* open_watcher(Ancestry ancestry) {
+  const vgpu::Settings& settings = vgpu::settings();
   std::string path;
-  if (!settings().recording_dir.empty() && !parent_used_device) {
+  if (!settings.recording_dir.empty() && !ancestry.parent_used_device) {
     // The time tells apart programs that one process runs in turn, and sorts the files.
     const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
-    path = settings().recording_dir + '/' + std::to_string(now) + '-' + std::to_string(getpid()) +
+    path = settings.recording_dir + '/' + std::to_string(now) + '-' + std::to_string(getpid()) +
            ".memfit";
   }
-  auto* opened = new Watcher(path, settings().stop);
+  auto* opened = new Watcher(path, settings.stop);
   if (opened->write_error() != 0) {
     std::fprintf(stderr, "memfit: cannot write %s: %s\n", path.c_str(),
                  std::strerror(opened->write_error()));
     _exit(EXIT_FAILURE);
   }
-  for (const record::Property& property : description()) {
-    opened->note(property.key, property.value);
-  }
   return opened;
 }
+
+StackId current_stack() { return watcher().recording() ? stack_of(python_frames()) : 0; }
+
+}  // namespace memfit::agent
+
+namespace memfit::vgpu {
+namespace {
+
+std::array<std::atomic<bool>, kMaxDevices> active{};
 
 }  // namespace
 
@@ -85,34 +66,6 @@ Streams& streams() {
   static auto& instance = *new Streams;
   return instance;
 }
-
-Watcher& watcher() {
-  if (the_watcher == nullptr) {
-    static std::mutex opening;
-    [[maybe_unused]] static const int hooked =
-        pthread_atfork(nullptr, nullptr, leave_recording_to_parent) | on_exit(record_exit, nullptr);
-    const std::lock_guard lock(opening);
-    if (the_watcher == nullptr) {
-      the_watcher = open_watcher();
-    }
-  }
-  return *the_watcher;
-}
-
-void describe_process(const std::string& key, const std::string& value) {
-  watcher().note(key, value);
-  description().push_back({key, value});
-}
-
-StackId current_stack() {
-  if (!watcher().recording()) {
-    return 0;
-  }
-  return watcher().intern(python_frames(),
-                          on_autograd_thread() ? watcher().backward_stack() : thread_origin);
-}
-
-void continue_stack(StackId origin) { thread_origin = origin; }
 
 void assume(const std::string& kind) { watcher().write(record::Assumption{kind, current_stack()}); }
 

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "agent/process.hpp"
 #include "vgpu/core/contents.hpp"
 #include "vgpu/core/memory.hpp"
 #include "vgpu/core/settings.hpp"
 #include "vgpu/core/streams.hpp"
-#include "watch/watcher.hpp"
 
 namespace memfit::vgpu {
 
@@ -18,17 +18,12 @@ const Settings& settings();
 Memory& memory();
 Contents& contents();
 Streams& streams();
-/// A forked child gets its own, which records only if its parent had not used the device.
-Watcher& watcher();
 
-/// A fact about the process, which forked children inherit.
-void describe_process(const std::string& key, const std::string& value);
+using agent::address_of;
+using agent::current_stack;  // Takes the GIL.
+using agent::describe_process;
+using agent::watcher;  // A forked child's records only if its parent had not used the device.
 
-/// The Python stack of this thread, which takes the GIL. On the autograd thread it continues the
-/// stack of the `backward()` call.
-StackId current_stack();
-/// Makes this thread's stacks continue the one that started it.
-void continue_stack(StackId origin);
 /// Records something that the prediction takes for granted, at the current stack.
 void assume(const std::string& kind);
 

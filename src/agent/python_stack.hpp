@@ -5,7 +5,7 @@
 
 #include "watch/watcher.hpp"
 
-namespace memfit::vgpu {
+namespace memfit::agent {
 
 /// Code under `prefix` has this origin. The longest prefix wins, and other code is the user's.
 void set_code_origin(const std::string& prefix, Origin origin);
@@ -17,4 +17,7 @@ const record::Function* intern_function(const std::string& file, const std::stri
 /// Takes the GIL, so no lock may be held that a Python thread could be waiting for.
 std::vector<Frame> python_frames();
 
-}  // namespace memfit::vgpu
+/// Appends the same, if this thread holds the GIL. Runs none of the job's code.
+bool append_frames_if_holding_gil(std::vector<Frame>& frames);
+
+}  // namespace memfit::agent

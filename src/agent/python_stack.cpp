@@ -1,4 +1,4 @@
-#include "vgpu/job/python_stack.hpp"
+#include "agent/python_stack.hpp"
 
 #include <dlfcn.h>
 
@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace memfit::vgpu {
+namespace memfit::agent {
 namespace {
 
 using Object = void*;
@@ -33,7 +33,20 @@ struct Python {
   Object (*encode)(Object) = lookup<Object(Object)>("PyUnicode_EncodeFSDefault");
   const char* (*bytes)(Object) = lookup<const char*(Object)>("PyBytes_AsString");
   void (*clear_error)() = lookup<void()>("PyErr_Clear");
+  Object (*error)() = lookup<Object()>("PyErr_Occurred");
+  int (*pause_collector)() = lookup<int()>("PyGC_Disable");
+  int (*resume_collector)() = lookup<int()>("PyGC_Enable");
+  // The thread state that is running, or null. Up to 3.11 it may be another thread's.
+  Object (*running)() = lookup<Object()>("PyThreadState_GetUnchecked") != nullptr
+                            ? lookup<Object()>("PyThreadState_GetUnchecked")
+                            : lookup<Object()>("_PyThreadState_UncheckedGet");
+  bool has_gil = lookup<void()>("_Py_DecRefShared") == nullptr;
   void (*release)(Object) = lookup<void(Object)>("Py_DecRef");
+
+  /// This thread's state, or null if it has none.
+  [[nodiscard]] Object thread() const {
+    return top_frame == nullptr || initialized() == 0 ? nullptr : this_thread();
+  }
 
   std::string text(Object object, const char* name) const {
     Object value = attribute(object, name);
@@ -65,9 +78,20 @@ struct PlaceHash {
   }
 };
 
+using Places = std::unordered_map<std::pair<Object, int>, Frame, PlaceHash>;
+
+Places& known_places(const Python& python) {
+  if (python.has_gil) {
+    static auto& shared = *new Places;
+    return shared;
+  }
+  thread_local auto& own = *new Places;
+  return own;
+}
+
 // Finding a line decodes the function's whole line table, so each place is resolved once.
 Frame resolve(const Python& python, Object frame) {
-  thread_local auto& places = *new std::unordered_map<std::pair<Object, int>, Frame, PlaceHash>;
+  Places& places = known_places(python);
   Object code = python.code(frame);
   const std::pair place(code, (python.instruction ? python.instruction : python.line)(frame));
   if (const auto found = places.find(place); found != places.end()) {
@@ -79,6 +103,18 @@ Frame resolve(const Python& python, Object frame) {
       intern_function(python.text(code, "co_filename"), python.text(code, "co_name")),
       static_cast<std::uint32_t>(std::max(python.line(frame), 0))};
   return places[place] = resolved;
+}
+
+const Python& the_python() {
+  static const Python python;
+  return python;
+}
+
+void append_frames(const Python& python, Object thread, std::vector<Frame>& frames) {
+  for (Object frame = python.top_frame(thread); frame != nullptr;) {
+    frames.push_back(resolve(python, frame));
+    python.release(std::exchange(frame, python.caller(frame)));
+  }
 }
 
 }  // namespace
@@ -100,19 +136,32 @@ const record::Function* intern_function(const std::string& file, const std::stri
 }
 
 std::vector<Frame> python_frames() {
-  static const Python python;
+  const Python& python = the_python();
   std::vector<Frame> frames;
-  if (python.top_frame == nullptr || python.initialized() == 0 || python.this_thread() == nullptr) {
-    return frames;
+  if (Object thread = python.thread()) {
+    frames.reserve(64);
+    const int held = python.lock();
+    append_frames(python, thread, frames);
+    python.unlock(held);
   }
-  frames.reserve(64);
-  const int held = python.lock();
-  for (Object frame = python.top_frame(python.this_thread()); frame != nullptr;) {
-    frames.push_back(resolve(python, frame));
-    python.release(std::exchange(frame, python.caller(frame)));
-  }
-  python.unlock(held);
   return frames;
 }
 
-}  // namespace memfit::vgpu
+bool append_frames_if_holding_gil(std::vector<Frame>& frames) {
+  const Python& python = the_python();
+  Object thread = python.thread();
+  if (thread == nullptr || python.running == nullptr || python.running() != thread) {
+    return false;
+  }
+  if (python.error() == nullptr) {
+    // Walking the stack makes frame objects, which could start a collection.
+    const bool was_collecting = python.pause_collector() != 0;
+    append_frames(python, thread, frames);
+    if (was_collecting) {
+      python.resume_collector();
+    }
+  }
+  return true;
+}
+
+}  // namespace memfit::agent
