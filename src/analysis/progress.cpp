@@ -12,6 +12,8 @@ void Progress::update(const std::string& path) {
         peak_reserved_ = std::max(peak_reserved_, reserved->size);
       } else if (std::holds_alternative<record::StepEnd>(*record)) {
         ++steps_;
+      } else if (const auto* skipped = std::get_if<record::SkippedSteps>(&*record)) {
+        steps_ += skipped->count;
       } else if (std::holds_alternative<record::StepsRestart>(*record)) {
         steps_ = 0;
       } else if (const auto* stop = std::get_if<record::Stop>(&*record)) {

@@ -9,6 +9,8 @@
 namespace memfit {
 namespace {
 
+constexpr std::uint64_t kMostSteps = 100'000'000;
+
 Stage stage_of(Phase phase) {
   switch (phase) {
     case Phase::backward:
@@ -121,6 +123,30 @@ class Builder {
     }
   }
 
+  void on(const record::SkippedSteps& skipped) {
+    if (skipped.count >
+        kMostSteps - std::min<std::uint64_t>(kMostSteps, timeline_.step_ends.size())) {
+      throw RecordingError(timeline_.path + " claims more than " + std::to_string(kMostSteps) +
+                           " steps");
+    }
+    skipped_ = skipped.count;
+    timeline_.step_ends.insert(timeline_.step_ends.end(), skipped.count, position_);
+    for (auto& [index, device] : timeline_.devices) {
+      device.samples.insert(device.samples.end(), skipped.count, {device.allocated, device.taken});
+    }
+  }
+
+  // A straight line is exact for a steady leak, and keeps the floor of anything else.
+  void on(const record::SkippedLevels& levels) {
+    std::vector<StepSample>& samples = find(levels.device).samples;
+    const std::size_t count = std::min<std::size_t>(skipped_, samples.size());
+    const Bytes rise = levels.highest - std::min(levels.highest, levels.lowest);
+    for (std::size_t step = 0; step < count; ++step) {
+      const Bytes risen = step == 0 ? 0 : rise * step / (count - 1);
+      samples[samples.size() - count + step] = {levels.lowest + risen, levels.peak_reserved};
+    }
+  }
+
   void on(const record::OutOfMemory& request) {
     const DeviceTimeline& device = find(request.device);
     // The allocator has just emptied its cache, which its last report does not show.
@@ -161,12 +187,33 @@ class Builder {
 
   Timeline& timeline_;
   Position position_ = 0;
+  std::uint64_t skipped_ = 0;
   std::unordered_map<Address, Block> live_;
   std::map<std::uint32_t, Bytes> step_peaks_;
   std::vector<Phase> open_;
   std::string input_shapes_;
   Stage idle_stage_ = Stage::setup;
 };
+
+// Every job has tensors on the CPU. Beside an accelerator's, they matter only if they are most of
+// the work or may be what ended the job.
+bool cpu_is_a_side_show(const Timeline& timeline) {
+  const auto cpu = timeline.devices.find(kCpuDevice);
+  if (cpu == timeline.devices.end() || cpu->second.card.kind != DeviceKind::cpu) {
+    return false;
+  }
+  Bytes accelerators = 0;
+  for (const auto& [index, device] : timeline.devices) {
+    accelerators += index == kCpuDevice ? 0 : device.peak_allocated;
+  }
+  const bool larger = cpu->second.peak_allocated > accelerators;
+  const bool failed = std::ranges::any_of(timeline.failed_requests, [](const auto& failure) {
+    return failure.request.device == kCpuDevice;
+  });
+  const bool worked = larger && cpu->second.peak.stage != Stage::setup;
+  const bool suspect = larger && !timeline.exit_status;
+  return accelerators > 0 && !failed && !worked && !suspect;
+}
 
 }  // namespace
 
@@ -176,6 +223,9 @@ Timeline Timeline::read(const std::string& path) {
   Reader reader(path);
   while (const std::optional<Record> record = reader.next()) {
     builder.add(*record, reader.position() - 1);
+  }
+  if (cpu_is_a_side_show(timeline)) {
+    timeline.devices.erase(kCpuDevice);
   }
   return timeline;
 }

@@ -1,1 +1,1 @@
-add_library(memfit_recording STATIC reader.cpp writer.cpp)
+add_library(memfit_recording STATIC condense.cpp reader.cpp survey.cpp writer.cpp)

@@ -18,6 +18,8 @@ using Position = std::uint64_t;  // How many records come before this point.
 
 inline constexpr Bytes kMiB = Bytes{1} << 20;
 inline constexpr std::uint32_t kMaxDevices = 64;
+/// The CPU's index in a measured job, where it may stand beside cuda:0.
+inline constexpr std::uint32_t kCpuDevice = kMaxDevices - 1;
 
 /// `inference` is a forward call with gradients off.
 enum class Phase : std::uint8_t { none, forward, inference, backward, optimizer, count };
@@ -204,6 +206,21 @@ struct Exit {
   MEMFIT_FIELDS(status)
 };
 
+/// Steps whose events were dropped to keep the file small. They end here.
+struct SkippedSteps {
+  std::uint64_t count = 0;
+  MEMFIT_FIELDS(count)
+};
+
+/// How one device stood in the latest `SkippedSteps`.
+struct SkippedLevels {
+  std::uint32_t device = 0;
+  Bytes lowest = 0;  // Allocated, at the end of a step.
+  Bytes highest = 0;
+  Bytes peak_reserved = 0;
+  MEMFIT_FIELDS(device, lowest, highest, peak_reserved)
+};
+
 }  // namespace record
 
 #undef MEMFIT_FIELDS
@@ -213,6 +230,7 @@ using Record =
                  record::Allocation, record::Free, record::Reserved, record::Segment, record::Label,
                  record::PhaseBegin, record::PhaseEnd, record::StepsRestart, record::StepEnd,
                  record::OutOfMemory, record::OutOfMemoryRetracted, record::Gap, record::Assumption,
-                 record::Failure, record::Stop, record::Exit>;
+                 record::Failure, record::Stop, record::Exit, record::SkippedSteps,
+                 record::SkippedLevels>;
 
 }  // namespace memfit

@@ -1,8 +1,11 @@
 #include "watch/watcher.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <ranges>
 #include <utility>
+
+#include "recording/condense.hpp"
 
 namespace memfit {
 
@@ -13,9 +16,19 @@ std::size_t Watcher::StackKeyHash::operator()(const StackKey& key) const {
 
 Watcher::Watcher(const std::string& path, StopPolicy policy) : rule_(policy) {
   if (!path.empty()) {
-    recording_ = writer_.emplace(path).error() == 0;
+    writer_ = std::make_unique<Writer>(path);
+    opened_ = true;
+    recording_ = writer_->error() == 0;
   }
 }
+
+Watcher::Watcher(const std::string& path, std::size_t largest)
+    : writer_(std::make_unique<Writer>(path, Writer::mode_for(path))),
+      largest_(largest),
+      condense_at_(largest),
+      opened_(true),
+      recording_(writer_->error() == 0),
+      rule_({}) {}
 
 void Watcher::write(const Record& record) {
   const std::lock_guard lock(mutex_);
@@ -64,6 +77,7 @@ void Watcher::allocated(record::Allocation allocation, AllocatorTotals totals) {
   clock_.request(allocation.requested);
   reconcile(allocation.device, totals);
   append(allocation);
+  condense_if_large();
 }
 
 void Watcher::freed(std::uint32_t device, Address address, AllocatorTotals totals) {
@@ -88,9 +102,12 @@ void Watcher::reconcile(std::uint32_t device, AllocatorTotals totals) {
   }
 }
 
-void Watcher::out_of_memory(record::OutOfMemory failure) {
+void Watcher::out_of_memory(record::OutOfMemory failure, std::optional<AllocatorTotals> totals) {
   const std::lock_guard lock(mutex_);
   used_device_ = true;
+  if (totals) {
+    reconcile(failure.device, *totals);
+  }
   failure.phase = phase();
   append(failure);
   finish(rule_.ran_out_of_memory(), failure.stack);
@@ -132,8 +149,10 @@ void Watcher::begin(Phase phase, Actor actor, StackId stack, const std::string& 
   } else if (phase == Phase::backward && phases_.empty()) {
     promote(StepKind::backward);
   }
+  ++phases_begun_;
   phases_.push_back({phase, actor, stack, allocations_});
   append(record::PhaseBegin{phase, input_shapes});
+  condense_if_large();
 }
 
 void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
@@ -167,13 +186,13 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
 }
 
 void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
-  Moment now{.position = writer_->position()};
+  Moment now{.position = writer_->position() + dropped_};
   for (const AllocatorTotals& device : totals_) {
     now.allocated += device.allocated;
     now.reserved += device.reserved;
   }
   for (const Step& step : clock_.completed(kind, actor, now)) {
-    append(record::StepEnd{step.end.position});
+    append_step_end(step);
     const bool more_expected =
         expects_more_ || clock_.has_unused_optimizer() ||
         (kind == StepKind::forward && (expects_training_ || has_uncalled_parameters()));
@@ -198,10 +217,15 @@ StackId Watcher::backward_stack() {
   return open == phases_.end() ? 0 : open->stack;
 }
 
+StackId Watcher::phase_stack() {
+  const std::lock_guard lock(mutex_);
+  return phases_.empty() ? 0 : phases_.back().stack;
+}
+
 void Watcher::stop(StopReason reason, StackId stack) {
   const std::lock_guard lock(mutex_);
   if (const std::optional<Step> last = clock_.flush()) {
-    append(record::StepEnd{last->end.position});
+    append_step_end(*last);
   }
   finish(reason, stack);
 }
@@ -219,6 +243,35 @@ void Watcher::append(const Record& record) {
     writer_->write(record);
     recording_ = writer_->error() == 0;
   }
+}
+
+void Watcher::append_step_end(const Step& step) {
+  append(record::StepEnd{step.end.position - std::min(step.end.position, dropped_)});
+}
+
+// The condensed copy takes the file's place in one step, so a whole recording is there throughout.
+void Watcher::condense_if_large() {
+  // Of a file of `largest_` bytes, about a twentieth stays around each point of interest.
+  constexpr std::size_t kBytesPerRecordKept = 256;
+  if (!largest_ || !recording_ || writer_->size() < condense_at_) {
+    return;
+  }
+  if (written_once_.insert("condensed").second) {
+    append(record::Property{"condensed", "1"});
+  }
+  writer_->flush();
+  const std::string draft = writer_->path() + ".part";
+  try {
+    auto smaller = std::make_unique<Writer>(draft, writer_->mode());
+    condense(writer_->path(), *smaller, *largest_ / kBytesPerRecordKept);
+    if (smaller->position() < writer_->position() && smaller->rename(writer_->path())) {
+      dropped_ += writer_->position() - smaller->position();
+      writer_ = std::move(smaller);
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the file then stays as it is.
+  }
+  std::remove(draft.c_str());
+  condense_at_ = std::max(*largest_, 2 * writer_->size());
 }
 
 std::map<Address, Watcher::Block>::iterator Watcher::block_holding(Address address) {

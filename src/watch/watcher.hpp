@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -35,6 +36,8 @@ class Watcher {
  public:
   /// An empty path records nothing.
   Watcher(const std::string& path, StopPolicy policy);
+  /// For a real job: never says to stop, and condenses the file whenever it passes `largest` bytes.
+  Watcher(const std::string& path, std::size_t largest);
 
   void write(const Record& record);
   /// Writes a fact, unless the same one is there already.
@@ -45,7 +48,8 @@ class Watcher {
 
   void allocated(record::Allocation allocation, AllocatorTotals totals);
   void freed(std::uint32_t device, Address address, AllocatorTotals totals);
-  void out_of_memory(record::OutOfMemory failure);
+  /// `totals` is how the device stands, if the allocator has emptied its cache unseen.
+  void out_of_memory(record::OutOfMemory failure, std::optional<AllocatorTotals> totals = {});
   void retract_out_of_memory();
   /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
   void label(Address address, Category category, bool modelled = false);
@@ -64,11 +68,14 @@ class Watcher {
   void expect_more(bool expected) { expects_more_ = expected; }
   /// The stack of the `backward()` call that is running, or 0.
   [[nodiscard]] StackId backward_stack();
+  /// The stack that began the innermost phase, or 0.
+  [[nodiscard]] StackId phase_stack();
+  [[nodiscard]] std::uint64_t phases_begun() const { return phases_begun_; }
 
   void stop(StopReason reason, StackId stack);
   void exited(std::uint32_t status);
   [[nodiscard]] bool recording() const { return recording_; }
-  [[nodiscard]] bool stopped() const { return writer_ && !recording_; }
+  [[nodiscard]] bool stopped() const { return opened_ && !recording_; }
   [[nodiscard]] bool used_device() const { return used_device_; }
   /// The `errno` that ended the recording, or 0.
   [[nodiscard]] int write_error() const { return writer_ ? writer_->error() : 0; }
@@ -97,6 +104,8 @@ class Watcher {
 
   // These expect the lock to be held.
   void append(const Record& record);
+  void append_step_end(const Step& step);
+  void condense_if_large();
   void reconcile(std::uint32_t device, AllocatorTotals totals);
   std::map<Address, Block>::iterator block_holding(Address address);
   [[nodiscard]] bool has_uncalled_parameters() const;
@@ -106,7 +115,11 @@ class Watcher {
   [[nodiscard]] Phase phase() const;
 
   std::mutex mutex_;
-  std::optional<Writer> writer_;
+  std::unique_ptr<Writer> writer_;
+  std::optional<std::size_t> largest_;
+  std::size_t condense_at_ = 0;
+  Position dropped_ = 0;  // Records that condensing has removed. The clock still counts them.
+  std::atomic<bool> opened_ = false;
   std::atomic<bool> recording_ = false;
   std::atomic<bool> used_device_ = false;
   std::set<std::string> written_once_;
@@ -116,6 +129,7 @@ class Watcher {
   std::array<AllocatorTotals, kMaxDevices> totals_{};
   std::uint64_t allocations_ = 0;
   std::vector<OpenPhase> phases_;
+  std::atomic<std::uint64_t> phases_begun_ = 0;
   std::atomic<bool> expects_training_ = false;
   std::atomic<bool> expects_more_ = false;
   StepClock clock_;

@@ -1,0 +1,4 @@
+add_executable(hook_tests condense_test.cpp)
+target_link_libraries(hook_tests PRIVATE memfit_analysis memfit_watch GTest::gtest_main)
+gtest_discover_tests(hook_tests)
+add_dependencies(native_tests hook_tests)
