@@ -13,7 +13,7 @@ struct OwnCard {
   std::vector<std::string> uuids;  // Of all the machine's cards, so that masks keep their meaning.
 };
 
-/// The first card that CUDA_VISIBLE_DEVICES shows, read through NVML without making a context.
+/// The card that PyTorch calls cuda:0, read without making a context.
 /// Empty if there is none. Throws CardError if there is one that cannot be described.
 std::optional<OwnCard> own_card(const Catalogue& catalogue);
 

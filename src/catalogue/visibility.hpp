@@ -1,12 +1,3 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-namespace memfit {
-
-/// Applies CUDA_VISIBLE_DEVICES (null if unset) as the driver does: the result holds the index
-/// into `uuids` of each CUDA ordinal.
-std::vector<int> visible_devices(const char* mask, const std::vector<std::string>& uuids);
-
-}  // namespace memfit
+#include "machine/nvidia/mask.hpp"

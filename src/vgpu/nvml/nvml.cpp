@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "catalogue/nvml_abi.hpp"
+#include "machine/nvidia/nvml_abi.hpp"
 #include "vgpu/core/attributes.hpp"
 #include "vgpu/entry.hpp"
 
@@ -72,6 +72,17 @@ MEMFIT_EXPORT int nvmlDeviceGetHandleByPciBusId(const char* id, Handle* device) 
   const std::string address = id;
   const Handle bus = std::strtoul(address.c_str() + (address.find(':') + 1), nullptr, 16);
   return exists(bus) ? answer(device, bus) : nvml::kInvalidArgument;
+}
+
+MEMFIT_EXPORT int nvmlDeviceGetPciInfo_v3(Handle device, nvml::PciInfo* out) {
+  if (!exists(device)) {
+    return nvml::kInvalidArgument;
+  }
+  *out = {.bus = static_cast<unsigned>(device)};
+  std::snprintf(out->short_address.data(), out->short_address.size(), "0000:%02X:00.0",
+                out->bus & 0xffU);
+  std::snprintf(out->address.data(), out->address.size(), "0000%s", out->short_address.data());
+  return kSuccess;
 }
 
 MEMFIT_EXPORT int nvmlDeviceGetIndex(Handle device, unsigned* index) {

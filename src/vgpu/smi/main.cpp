@@ -8,7 +8,7 @@
 
 #include "analysis/timeline.hpp"
 #include "catalogue/card.hpp"
-#include "catalogue/visibility.hpp"
+#include "machine/nvidia/mask.hpp"
 #include "vgpu/core/attributes.hpp"
 
 namespace memfit::vgpu {

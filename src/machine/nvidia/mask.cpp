@@ -1,10 +1,11 @@
-#include "catalogue/visibility.hpp"
+#include "machine/nvidia/mask.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
 #include <optional>
-#include <sstream>
+
+#include "machine/text.hpp"
 
 namespace memfit {
 namespace {
@@ -34,10 +35,9 @@ std::vector<int> visible_devices(const char* mask, const std::vector<std::string
     return visible;
   }
   // The first entry fixes the kind, the first bad one ends the list, and a repeat voids it.
-  std::istringstream entries(mask);
   std::optional<bool> by_name;
-  for (std::string entry; std::getline(entries >> std::ws, entry, ',');) {
-    entry.erase(entry.find_last_not_of(" \t\r\n") + 1);
+  for (const std::string& piece : machine::split(mask, ',')) {
+    const std::string entry = machine::trimmed(piece);
     by_name = by_name.value_or(entry.starts_with("GPU-"));
     const std::optional<int> card =
         *by_name ? by_uuid(entry, uuids) : by_index(entry, uuids.size());

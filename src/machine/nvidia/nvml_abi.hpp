@@ -1,13 +1,19 @@
 // The part of NVML's interface that memfit reads from a real driver and answers as a virtual one.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace memfit::nvml {
 
 inline constexpr int kInvalidArgument = 2;
 inline constexpr int kNotSupported = 3;
+inline constexpr int kNoPermission = 4;
+inline constexpr int kNotFound = 6;
 inline constexpr int kInsufficientSize = 7;
+inline constexpr int kDriverNotLoaded = 9;
+
+inline constexpr std::uint64_t kValueNotAvailable = ~std::uint64_t{0};
 
 struct Memory {
   std::uint64_t total;
@@ -26,6 +32,23 @@ struct MemoryV2 {
 struct Process {
   unsigned pid;
   std::uint64_t used;
+};
+
+struct ProcessV2 {
+  unsigned pid;
+  std::uint64_t used;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+struct PciInfo {
+  std::array<char, 16> short_address;
+  unsigned domain;
+  unsigned bus;
+  unsigned device;
+  unsigned device_id;
+  unsigned subsystem_id;
+  std::array<char, 32> address;
 };
 
 /// NVML counts fp32 cores, not multiprocessors.

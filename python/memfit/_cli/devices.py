@@ -1,0 +1,32 @@
+"""`memfit devices`"""
+
+import argparse
+
+from memfit._cli import outputs
+from memfit._core import machine
+from memfit._errors import UsageError
+from memfit._machine.results import from_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Shows each GPU under PyTorch's index and the vendor tool's, and each pool of memory once."
+    )
+    parser.epilog = "MEMFIT_ROOT=DIR reads /sys, /proc and /dev under DIR."
+    parser.add_argument("--json", metavar="FILE", help="write JSON instead; - is standard output")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    outputs.check("--json", arguments.json)
+    try:
+        content = machine.read(None, {}).as_json()
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if arguments.json is not None:
+        outputs.write_json(arguments.json, {"schema": 1, **content})
+        return 0
+    from memfit._machine import table  # Rich is slow to import.
+    from memfit._report.text import console
+
+    table.show(from_json(content), console(stderr=False))
+    return 0

@@ -1,0 +1,125 @@
+#include "machine/notes.hpp"
+
+#include <utility>
+
+namespace memfit::machine {
+namespace {
+
+struct Names {
+  const char* vendor;
+  const char* in_torch;
+  const char* tool;
+};
+
+Names names_of(Kind kind) {
+  constexpr std::array<Names, 4> kNames = {{{"NVIDIA", "cuda", "nvidia-smi"},
+                                            {"AMD", "cuda", "amd-smi"},
+                                            {"Intel", "xpu", "xpu-smi"},
+                                            {"Apple", "mps", ""}}};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string label(const Device& device) {
+  return device.torch_index
+             ? names_of(device.kind).in_torch + (':' + std::to_string(*device.torch_index))
+             : device.name;
+}
+
+void note_order(Survey& survey, Kind kind) {
+  const Device* first = nullptr;
+  for (const Device& device : survey.machine.devices) {
+    if (device.kind == kind && device.torch_index && device.smi_index &&
+        device.torch_index != device.smi_index &&
+        (first == nullptr || device.torch_index < first->torch_index)) {
+      first = &device;
+    }
+  }
+  if (first != nullptr) {
+    const std::string tool = names_of(kind).tool;
+    survey.note("order", "PyTorch and " + tool + " number the devices differently: " +
+                             label(*first) + " is " + tool + "'s GPU " +
+                             std::to_string(*first->smi_index) + ". A tool that hands PyTorch's " +
+                             "index to " + tool + " reads the wrong card.");
+  }
+}
+
+void note_vendors(Survey& survey) {
+  std::set<Kind> kinds;
+  for (const Device& device : survey.machine.devices) {
+    if (device.torch_index) {
+      kinds.insert(device.kind);
+    }
+  }
+  for (const Kind kind : kinds) {
+    note_order(survey, kind);
+  }
+  if (kinds.size() > 1) {
+    survey.note("vendors",
+                "A build of PyTorch drives one vendor's devices, so each vendor's are numbered "
+                "from 0.");
+  }
+}
+
+void note_sharing(Survey& survey) {
+  const Pool& host = survey.machine.pools.back();
+  std::vector<const Device*> sharing;
+  for (const Device& device : survey.machine.devices) {
+    if (device.pool == kHostPool && device.torch_index) {
+      sharing.push_back(&device);
+    }
+  }
+  if (sharing.empty()) {
+    return;
+  }
+  const std::string who =
+      sharing.size() == 1 ? label(*sharing[0]) : std::to_string(sharing.size()) + " GPUs";
+  survey.note("shared-pool", "The CPU and " + who + " draw on the same memory, " +
+                                 in_gibibytes(host.physical) + " in all. A tool that adds GPU " +
+                                 "memory to CPU memory counts it twice.");
+  if (sharing[0]->kind != Kind::cuda) {
+    return;
+  }
+  if (host.reclaimable.bytes > 0U) {
+    survey.note("page-cache",
+                "Of what is available, " + in_gibibytes(host.reclaimable) +
+                    " is page cache, which the kernel gives up on demand. CUDA's free figure "
+                    "(torch.cuda.mem_get_info) counts it as used. If an allocation fails early, "
+                    "drop the cache.");
+  }
+  if (host.limit == Limit::cgroup) {
+    survey.note("cgroup-bypassed",
+                "CUDA's memory is not charged to the cgroup, so its limit binds only the CPU. "
+                "Using up the RAM through the GPU can hang the whole machine.");
+  }
+}
+
+void note_spills(Survey& survey) {
+  for (const auto& [kind, enumerated] : survey.sources.torch_devices) {
+    for (int index = 0; index < std::ssize(enumerated); ++index) {
+      const Device* device = find(survey.machine, kind, index);
+      const Size reserved = known(enumerated[index].reserved);
+      if (device != nullptr && device->pool != kHostPool &&
+          minus(reserved, device->capacity).bytes > 0U) {
+        survey.note("spilled", "PyTorch holds " + in_gibibytes(reserved) + " on " + label(*device) +
+                                   ", which has " + in_gibibytes(device->capacity) + ". At least " +
+                                   in_gibibytes(minus(reserved, device->capacity)) +
+                                   " has spilled into system RAM, which is much slower.");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string vendor_of(Kind kind) { return names_of(kind).vendor; }
+
+void add_general_notes(Survey& survey) {
+  // These are the ones that most readers need, so they go first.
+  std::vector<Note> particular = std::exchange(survey.machine.notes, {});
+  note_vendors(survey);
+  note_sharing(survey);
+  note_spills(survey);
+  survey.machine.notes.insert(survey.machine.notes.end(), particular.begin(), particular.end());
+}
+
+}  // namespace memfit::machine
