@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "bindings/bindings.hpp"
+#include "catalogue/own_card.hpp"
 #include "machine/survey.hpp"
 
 namespace memfit::bindings {
@@ -9,7 +10,7 @@ namespace {
 
 using machine::Kind;
 using machine::Size;
-using Identity = std::tuple<std::optional<std::string>, std::optional<std::string>, Bytes>;
+using Identity = std::tuple<std::optional<std::string>, std::optional<std::string>, Bytes, Bytes>;
 
 constexpr std::array kKinds = {"cuda", "rocm", "xpu", "mps"};
 constexpr std::array kLimits = {"card", "partition", "ram", "cgroup", "ttm", "metal-working-set"};
@@ -107,8 +108,8 @@ machine::Machine read_machine(const std::optional<std::string>& only,
   machine::Sources sources{.only = kind_named(only)};
   for (const auto& [kind, identities] : torch_devices) {
     auto& enumerated = sources.torch_devices[*kind_named(kind)];
-    for (const auto& [uuid, pci, reserved] : identities) {
-      enumerated.push_back({uuid, pci, reserved});
+    for (const auto& [uuid, pci, reserved, allocated] : identities) {
+      enumerated.push_back({uuid, pci, reserved, allocated});
     }
   }
   const nb::gil_scoped_release drivers_can_be_slow;
@@ -144,6 +145,7 @@ void bind_machine(nb::module_& module) {
   nb::class_<machine::Machine>(module, "Reading")
       .def("as_json", &as_json)
       .def("budget", &budget, nb::arg("kind").none(), nb::arg("margin"));
+  module.def("own_card", &own_card_at);
   module.def("read", &read_machine, nb::arg("only").none(), nb::arg("torch_devices"));
 }
 

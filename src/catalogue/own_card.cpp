@@ -30,7 +30,9 @@ Card describe(const NvmlCard& own, const machine::Device& device, const Catalogu
 
 }  // namespace
 
-std::optional<OwnCard> own_card(const Catalogue& catalogue) {
+std::optional<OwnCard> own_card(const Catalogue& catalogue) { return own_card_at(catalogue, 0); }
+
+std::optional<OwnCard> own_card_at(const Catalogue& catalogue, int torch_index) {
   const machine::Sources sources;
   const machine::nvidia::NvmlReading nvml = machine::nvidia::read_nvml(sources.libraries.nvml);
   if (nvml.cards.empty()) {
@@ -38,19 +40,21 @@ std::optional<OwnCard> own_card(const Catalogue& catalogue) {
   }
   machine::Survey survey{.sources = sources, .files = machine::Files(sources.root)};
   const std::vector<machine::Device> devices = machine::nvidia::devices_of(nvml, survey);
-  const auto first = std::ranges::find(devices, std::optional(0), &machine::Device::torch_index);
-  if (first == devices.end()) {
+  const auto device =
+      std::ranges::find(devices, std::optional(torch_index), &machine::Device::torch_index);
+  if (device == devices.end()) {
     const auto& notes = survey.machine.notes;
     if (std::ranges::count(notes, "order-unsure", &machine::Note::kind) > 0) {
-      throw CardError("the driver does not tell which of this machine's cards is cuda:0");
+      throw CardError("the driver does not tell which of this machine's cards is cuda:" +
+                      std::to_string(torch_index));
     }
     return std::nullopt;
   }
-  const NvmlCard& own = nvml.cards.at(*first->smi_index);
+  const NvmlCard& own = nvml.cards.at(*device->smi_index);
   if (own.split_by_mig) {
     throw CardError("this machine's card is split by MIG, so a job gets only part of it");
   }
-  OwnCard found{describe(own, *first, catalogue), {}};
+  OwnCard found{describe(own, *device, catalogue), {}};
   for (const NvmlCard& card : nvml.cards) {
     if (card.uuid) {
       found.uuids.push_back(*card.uuid);

@@ -17,4 +17,7 @@ struct OwnCard {
 /// Empty if there is none. Throws CardError if there is one that cannot be described.
 std::optional<OwnCard> own_card(const Catalogue& catalogue);
 
+/// The same for cuda:`torch_index`.
+std::optional<OwnCard> own_card_at(const Catalogue& catalogue, int torch_index);
+
 }  // namespace memfit

@@ -5,6 +5,9 @@
 namespace memfit::machine {
 namespace {
 
+// Less than this is the slack that any running job has.
+constexpr Bytes kNotableCache = Bytes{64} << 20;
+
 struct Names {
   const char* vendor;
   const char* in_torch;
@@ -93,17 +96,27 @@ void note_sharing(Survey& survey) {
   }
 }
 
-void note_spills(Survey& survey) {
+void note_allocator(const Device& device, const TorchDevice& in_torch, Survey& survey) {
+  const Size reserved = known(in_torch.reserved);
+  const std::string holds = "PyTorch holds " + in_gibibytes(reserved) + " on " + label(device);
+  if (const Size spilled = minus(reserved, device.capacity);
+      device.pool != kHostPool && spilled.bytes > 0U) {
+    survey.note("spilled", holds + ", which has " + in_gibibytes(device.capacity) + ". At least " +
+                               in_gibibytes(spilled) +
+                               " has spilled into system RAM, which is much slower.");
+  }
+  if (const Size cache = minus(reserved, known(in_torch.allocated)); cache.bytes >= kNotableCache) {
+    survey.note("torch-cache", holds + ", of which " + in_gibibytes(cache) +
+                                   " is its cache of freed tensors. It reuses that memory, but " +
+                                   names_of(device.kind).tool + " counts it as used.");
+  }
+}
+
+void note_allocators(Survey& survey) {
   for (const auto& [kind, enumerated] : survey.sources.torch_devices) {
     for (int index = 0; index < std::ssize(enumerated); ++index) {
-      const Device* device = find(survey.machine, kind, index);
-      const Size reserved = known(enumerated[index].reserved);
-      if (device != nullptr && device->pool != kHostPool &&
-          minus(reserved, device->capacity).bytes > 0U) {
-        survey.note("spilled", "PyTorch holds " + in_gibibytes(reserved) + " on " + label(*device) +
-                                   ", which has " + in_gibibytes(device->capacity) + ". At least " +
-                                   in_gibibytes(minus(reserved, device->capacity)) +
-                                   " has spilled into system RAM, which is much slower.");
+      if (const Device* device = find(survey.machine, kind, index)) {
+        note_allocator(*device, enumerated[index], survey);
       }
     }
   }
@@ -118,7 +131,7 @@ void add_general_notes(Survey& survey) {
   std::vector<Note> particular = std::exchange(survey.machine.notes, {});
   note_vendors(survey);
   note_sharing(survey);
-  note_spills(survey);
+  note_allocators(survey);
   survey.machine.notes.insert(survey.machine.notes.end(), particular.begin(), particular.end());
 }
 

@@ -14,6 +14,7 @@ struct TorchDevice {
   std::optional<std::string> uuid;
   std::optional<std::string> pci;
   Bytes reserved = 0;
+  Bytes allocated = 0;
 };
 
 struct Libraries {

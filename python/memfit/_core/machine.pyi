@@ -1,10 +1,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from memfit._core.catalogue import Catalogue, OwnCard
+
 class Reading:
     def as_json(self) -> dict[str, Any]: ...
     def budget(self, kind: str | None, margin: float) -> dict[int | str, int | str]: ...
 
+def own_card(catalogue: Catalogue, torch_index: int, /) -> OwnCard | None: ...
 def read(
-    only: str | None, torch_devices: Mapping[str, Sequence[tuple[str | None, str | None, int]]]
+    only: str | None, torch_devices: Mapping[str, Sequence[tuple[str | None, str | None, int, int]]]
 ) -> Reading: ...

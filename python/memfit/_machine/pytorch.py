@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from memfit._machine.results import Kind
 
-Identity = tuple[str | None, str | None, int]  # UUID, PCI address and reserved bytes.
+Identity = tuple[str | None, str | None, int, int]  # UUID, PCI address, reserved and allocated.
 
 _BUILDS: dict[str, Kind] = {"hip": "rocm", "cuda": "cuda", "xpu": "xpu"}
 
@@ -55,8 +55,7 @@ def enumerated() -> dict[str, list[Identity]]:
 
 def _count(module: Any) -> int:
     # device_count() can answer from the variables as they are now.
-    count = int(module.device_count())
-    return len(getattr(module, "default_generators", ())) or count
+    return len(getattr(module, "default_generators", ())) or int(module.device_count())
 
 
 def _identity(module: Any, kind: str, index: int) -> Identity:
@@ -70,4 +69,4 @@ def _identity(module: Any, kind: str, index: int) -> Identity:
         pci = (
             f"{properties.pci_domain_id:x}:{properties.pci_bus_id:x}:{properties.pci_device_id:x}.0"
         )
-    return uuid, pci, int(module.memory_reserved(index))
+    return uuid, pci, int(module.memory_reserved(index)), int(module.memory_allocated(index))

@@ -2,6 +2,8 @@
 
 import io
 import itertools
+import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
@@ -81,7 +83,7 @@ def _torch_name(device: Device) -> str | None:
 def _smi_name(device: Device) -> str:
     if device.smi_index is None:
         return "-"
-    part = "" if device.partition is None else f" {_PARTS[device.kind]} {device.partition}"
+    part = "" if device.partition is None else f" ({_PARTS[device.kind]} {device.partition})"
     return f"{device.smi_index}{part}"
 
 
@@ -156,9 +158,8 @@ def _processes(machine: Machine) -> list[RenderableType]:
     for device in machine:
         largest = sorted(device.processes, key=lambda process: -(process.used_bytes or 0))
         for process in largest[:_MOST_PROCESSES]:
-            rows.append(
-                (_label(device), str(process.pid), size(process.used_bytes), process.name or "-")
-            )
+            name = "this process" if process.pid == os.getpid() else process.name or "-"
+            rows.append((_label(device), str(process.pid), size(process.used_bytes), name))
         if rest := largest[_MOST_PROCESSES:]:
             rows.append((_label(device), "", "", f"and {counted(len(rest), 'other')}"))
     headings = ("Device", "PID", "Used", "Process")
@@ -167,14 +168,16 @@ def _processes(machine: Machine) -> list[RenderableType]:
 
 def _reasons(machine: Machine) -> Iterator[str]:
     """Each reason once, for the first figure that it leaves unknown."""
-    subjects: dict[tuple[str, str], list[str]] = {}
+    alike: dict[tuple[str, str], dict[str, str]] = {}
     host = [("host", pool.unknown) for pool in machine.pools if pool.id == "host"]
     for name, unknown in [*((_label(d), d.unknown) for d in machine), *host]:
         firsts = {unknown[key]: _FIGURES[key] for key in reversed(_FIGURES) if key in unknown}
-        for reason, figure in firsts.items():
-            subjects.setdefault((figure, reason), []).append(name)
-    for (figure, reason), names in subjects.items():
-        yield f"{figure} for {_listed(names)}: {reason}."
+        for reason, figure in reversed(firsts.items()):
+            alike.setdefault((figure, re.sub(r"\d+", "", reason)), {})[name] = reason
+    for (figure, _), reasons in alike.items():
+        first, *others = dict.fromkeys(reasons.values())
+        likewise = ", and likewise for the others" if others else ""
+        yield f"{figure} for {_listed(list(reasons))}: {first}{likewise}."
 
 
 def _bullets(sentences: Iterable[str]) -> list[RenderableType]:

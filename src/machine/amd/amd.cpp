@@ -53,7 +53,7 @@ void number_as_rocm(const std::vector<Node>& nodes, std::vector<Device>& devices
   for (int position = 0; position < std::ssize(nodes); ++position) {
     doubt = doubt ? doubt : nodes[position].fault;
     if (doubt) {
-      devices[position].why_no_torch_index = "ROCm's order is unknown from here on: " + *doubt;
+      devices[position].why_no_torch_index = "ROCm's order is unknown from a malformed node on";
     } else if (nodes[position].excluded) {
       devices[position].why_no_torch_index = *nodes[position].excluded;
     } else {
@@ -64,6 +64,9 @@ void number_as_rocm(const std::vector<Node>& nodes, std::vector<Device>& devices
       variable("HIP_VISIBLE_DEVICES") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
   const std::vector<int> first = filtered(counted, devices, kRocrMask, apply_rocr_mask);
   number_devices(devices, filtered(first, devices, hip_mask, apply_hip_mask), "");
+  if (doubt) {
+    survey.note("order-unsure", "Some of PyTorch's indices are unknown: " + *doubt + '.');
+  }
   if (!counted.empty() && variable(kRocrMask) && variable(hip_mask)) {
     survey.note("two-masks", std::string(hip_mask) + " counts within what " + kRocrMask +
                                  " leaves, and not within the machine's devices.");

@@ -110,7 +110,7 @@ class CardReader {
       return;
     }
     // mem_info_gtt_used has been seen to leave out ROCm's memory.
-    device.used = in_ram && listed.bytes > on_card.bytes ? listed : on_card;
+    device.used = in_ram && listed.bytes > on_card.bytes.value_or(0) ? listed : on_card;
     if (node.pci && !device.own.bytes) {
       device.own = read_own_use(survey_.files, *node.pci, in_ram);
     }

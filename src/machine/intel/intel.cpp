@@ -16,11 +16,17 @@ bool earlier_on_bus(const SysmanCard& left, const SysmanCard& right) {
   return pci_before(left.pci.value_or(""), right.pci.value_or(""));
 }
 
-void sort_as_runtime(std::vector<SysmanCard>& cards) {
+// Returns whether the order is certain: reading a card's address can need privileges.
+bool sort_as_runtime(std::vector<SysmanCard>& cards) {
+  const bool by_bus_alone = variable("ZE_ENABLE_PCI_ID_DEVICE_ORDER") == "1";
   std::ranges::stable_sort(cards, earlier_on_bus);
-  if (variable("ZE_ENABLE_PCI_ID_DEVICE_ORDER") != "1") {
+  if (!by_bus_alone) {
     std::ranges::stable_sort(cards, {}, &SysmanCard::integrated);
   }
+  const auto undecided = [&](const SysmanCard& left, const SysmanCard& right) {
+    return (!left.pci || !right.pci) && (by_bus_alone || left.integrated == right.integrated);
+  };
+  return std::ranges::adjacent_find(cards, undecided) == cards.end();
 }
 
 Module memory_of(const SysmanCard& card, std::optional<unsigned> tile) {
@@ -62,14 +68,18 @@ Device device_at(const Slot& slot, const std::vector<SysmanCard>& cards, Survey&
   return device;
 }
 
+void leave_unnumbered(std::vector<Device>& devices, const std::string& why, Survey& survey) {
+  survey.note("order-unsure", "PyTorch's indices are unknown: " + why + '.');
+  number_devices(devices, {}, "the order is unknown");
+}
+
 void number(std::vector<Device>& devices, const Layout& layout, Survey& survey) {
   const auto selected =
       layout.visible ? apply_selector(variable(kSelector), *layout.visible) : std::nullopt;
   if (!selected) {
     const char* name = layout.visible ? kSelector : kMask;
-    const std::string why = std::string("memfit cannot follow ") + name + '=' + *variable(name);
-    survey.note("order-unsure", "PyTorch's indices are unknown: " + why + '.');
-    number_devices(devices, {}, why);
+    leave_unnumbered(devices, std::string("memfit cannot follow ") + name + '=' + *variable(name),
+                     survey);
     return;
   }
   for (const int position : *layout.visible) {
@@ -96,7 +106,7 @@ std::vector<Device> read_devices(Survey& survey) {
   if (cards.empty()) {
     return {};
   }
-  sort_as_runtime(cards);
+  const bool ordered = sort_as_runtime(cards) && !sysman.failure;
   std::vector<unsigned> tiles(cards.size());
   std::ranges::transform(cards, tiles.begin(), &SysmanCard::tiles);
   const Layout layout = apply_affinity_mask(variable(kMask), tiles,
@@ -112,9 +122,11 @@ std::vector<Device> read_devices(Survey& survey) {
     for (Device& device : devices) {
       device.smi_index.reset();
     }
-    number_devices(devices, {}, "the order is unknown, since Level Zero does not place every card");
-  } else {
+  }
+  if (ordered) {
     number(devices, layout, survey);
+  } else {
+    leave_unnumbered(devices, "Level Zero does not give every card's address", survey);
   }
   return devices;
 }

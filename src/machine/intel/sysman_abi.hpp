@@ -8,7 +8,6 @@ namespace memfit::sysman {
 
 inline constexpr int kInsufficientPermissions = 0x70010000;
 inline constexpr int kUninitialized = 0x78000001;
-inline constexpr int kInvalidSize = 0x78000008;
 
 inline constexpr int kGpu = 1;
 inline constexpr std::uint32_t kIntegratedFlag = 1;

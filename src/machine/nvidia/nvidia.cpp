@@ -81,9 +81,9 @@ DriverReading number(std::vector<Device>& devices, const std::vector<NvmlCard>& 
     why_hidden = "CUDA's order is unknown";
   } else if (running && order != ruled.order && !ruled.doubt) {
     why_hidden = "CUDA_VISIBLE_DEVICES hid it when CUDA started";
-    survey.note(
-        "mask-too-late",
-        "CUDA was started before its variables got their present values, so it ignores them.");
+    survey.note("mask-too-late",
+                "CUDA reads its variables once, when it starts, and its devices differ from what "
+                "they say now.");
   } else if (variable("CUDA_VISIBLE_DEVICES")) {
     why_hidden = hidden_by("CUDA_VISIBLE_DEVICES");
   }
