@@ -1,6 +1,8 @@
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from memfit._core.catalogue import Card
+from memfit._core.catalogue import Card, Catalogue
 
 class SettingsError(Exception): ...
 
@@ -26,3 +28,9 @@ def model(
     limited: bool = True,
     segment_addresses: Sequence[int] = (),
 ) -> Allocator: ...
+def advise(
+    recording: Path,
+    device: dict[str, Any],
+    growing: bool,
+    catalogue: Catalogue,
+) -> list[dict[str, Any]]: ...

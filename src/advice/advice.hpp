@@ -1,0 +1,70 @@
+// What would make a job need less memory, found by replaying it. docs/advice.md describes it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/report.hpp"
+#include "analysis/timeline.hpp"
+#include "catalogue/catalogue.hpp"
+
+namespace memfit::advice {
+
+/// From the least to the most work for the user.
+enum class Kind : std::uint8_t {
+  allocator_settings,
+  foreach_off,
+  fused,
+  zero_grad,
+  free,
+  combination,
+  checkpointing,
+  card
+};
+
+enum class When : std::uint8_t { before_first_step, before_backward, after_step };
+
+/// Something that the user could do.
+struct Change {
+  Kind kind = Kind::allocator_settings;
+  std::optional<std::string> settings;  // The whole new text.
+  std::optional<std::string> card;
+  std::optional<Location> location;
+  std::optional<When> when;  // To free what `location` allocated.
+  bool bound = false;        // It saves this much at most.
+};
+
+/// The job after a change. Where it runs out of memory, the peaks are those without a limit.
+struct Figures {
+  std::optional<Verdict> verdict;
+  Bytes allocated = 0;
+  std::optional<Bytes> reserved;
+  std::optional<Bytes> total;
+};
+
+struct Advice {
+  Change change;
+  std::vector<Change> parts;  // Of a combination.
+  Figures after;
+  std::int64_t saving = 0;  // In reserved memory, or in allocated where that is not known.
+  std::int64_t allocated_saving = 0;
+  bool fixes = false;        // The job did not fit, and now gets to the end of the recording.
+  std::uint64_t steps = 0;   // That were replayed.
+  bool lower_bound = false;  // The recording ends at an out-of-memory error.
+};
+
+/// The device to advise on, as the report knows it.
+struct Question {
+  std::uint32_t device = 0;
+  std::optional<Bytes> capacity;
+  std::optional<Bytes> overhead;
+  Bytes communication = 0;  // The part of the overhead that any other card would have too.
+  bool growing = false;     // And stopped before its end.
+};
+
+/// Best first. Throws RecordingError.
+std::vector<Advice> advise(const Timeline& timeline, const Question& question,
+                           const Catalogue& catalogue);
+
+}  // namespace memfit::advice

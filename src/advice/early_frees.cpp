@@ -1,0 +1,234 @@
+// A recording shows when a tensor is freed, not when it is last read. So these changes rest on
+// signs that the job no longer needs it, and the user is told to check.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "advice/changes.hpp"
+
+namespace memfit::advice {
+namespace {
+
+constexpr std::size_t kMostCandidates = 4;
+
+bool is_call(Phase phase) { return phase == Phase::forward || phase == Phase::inference; }
+
+/// The first span that begins after an event.
+std::vector<Span>::const_iterator span_after(const Trace& trace, Moment event) {
+  return std::ranges::upper_bound(trace.spans, event, {}, &Span::begin);
+}
+
+/// The phase in which an event happened.
+Phase phase_of(const Trace& trace, Moment event) {
+  const auto next = span_after(trace, event);
+  return next != trace.spans.begin() && event < std::prev(next)->end ? std::prev(next)->phase
+                                                                     : Phase::none;
+}
+
+/// The end of an iteration, and the call that starts the next.
+struct Boundary {
+  Moment moment = 0;
+  Moment next_call = 0;
+};
+
+// In training, that is the end of a step, or of a backward pass whose gradients accumulate. Where
+// nothing trains, a step is a call, and its result is needed until the next.
+std::vector<Boundary> find_boundaries(const Trace& trace, bool trains) {
+  std::vector<Boundary> boundaries;
+  for (std::size_t index = 1; index < trace.spans.size(); ++index) {
+    const Span& before = trace.spans[index - 1];
+    const Span& call = trace.spans[index];
+    const auto step = std::ranges::lower_bound(trace.step_ends, before.end);
+    const bool new_step = step != trace.step_ends.end() && *step <= call.begin;
+    if (is_call(call.phase) && (new_step || before.phase == Phase::backward)) {
+      boundaries.push_back({trains ? before.end : call.begin, call.begin});
+    }
+  }
+  if (trains && !is_call(trace.spans.back().phase) && trace.spans.back().end != kNever) {
+    boundaries.push_back({trace.spans.back().end, kNever});
+  }
+  return boundaries;
+}
+
+class Finder {
+ public:
+  Finder(const Trace& trace, const StackTable& stacks)
+      : trace_(trace),
+        stacks_(stacks),
+        module_frame_(stacks, "_call_impl"),
+        trains_(std::ranges::count(trace.spans, Phase::backward, &Span::phase) > 0),
+        boundaries_(find_boundaries(trace, trains_)) {}
+
+  std::vector<Candidate> find() {
+    survey();
+    for (TensorId id = 0; id < trace_.tensors.size(); ++id) {
+      consider(id, trace_.tensors[id]);
+    }
+    std::vector<Group> ranked;
+    for (auto& [key, group] : groups_) {
+      // Where one line runs the whole loop, the variables are a library's.
+      if (!key.second || !backward_lines_.contains(*key.second)) {
+        ranked.push_back(std::move(group));
+      }
+    }
+    std::ranges::stable_sort(ranked, std::greater{}, &Group::weight);
+    ranked.resize(std::min(ranked.size(), kMostCandidates));
+    std::vector<Candidate> candidates;
+    candidates.reserve(ranked.size());
+    for (Group& group : ranked) {
+      candidates.push_back(std::move(group.candidate));
+    }
+    return candidates;
+  }
+
+ private:
+  struct Group {
+    Candidate candidate;
+    double weight = 0;  // Bytes freed, times the events for which they were held.
+  };
+
+  struct Loss {
+    Moment moment = 0;
+    Bytes size = 0;
+  };
+
+  void survey() {
+    FrameFinder loss_frame(stacks_, "cross_entropy");
+    std::set<StackId> backward_stacks;
+    for (const Tensor& tensor : trace_.tensors) {
+      if (tensor.category == Category::gradients) {
+        backward_stacks.insert(tensor.stack);
+      } else if (loss_frame(tensor.stack) != nullptr) {
+        losses_.push_back({tensor.birth, tensor.requested});
+      }
+    }
+    for (const StackId stack : backward_stacks) {
+      if (const std::optional<Location> line = stacks_.locate(stack)) {
+        backward_lines_.insert(*line);
+      }
+    }
+  }
+
+  void consider(TensorId id, const Tensor& tensor) {
+    const auto boundary =
+        std::ranges::upper_bound(boundaries_, tensor.birth, {}, &Boundary::moment);
+    if (boundary == boundaries_.end() || tensor.death < boundary->moment) {
+      return;
+    }
+    const bool meets_next_call = tensor.death > boundary->next_call;
+    if (tensor.category == Category::gradients) {
+      // Gradients that accumulate are freed only after a further step.
+      const auto next = span_after(trace_, tensor.death);
+      const bool reset = next != trace_.spans.end() && next->phase == Phase::backward &&
+                         phase_of(trace_, tensor.death) == Phase::none;
+      if (reset && tensor.death > step_end_before(tensor.death)) {
+        add(id, step_end_before(tensor.death), {Kind::zero_grad}, tensor);
+      }
+      return;
+    }
+    // What a model or a backward pass frees, it has used.
+    const bool consumed = tensor.death != kNever && phase_of(trace_, tensor.death) != Phase::none;
+    const bool loose = tensor.category == Category::other;
+    if (tensor.still_used || consumed || (!loose && tensor.category != Category::activations)) {
+      return;
+    }
+    const bool outlives_next = boundary + 1 == boundaries_.end()
+                                   ? tensor.death == kNever
+                                   : tensor.death > (boundary + 1)->moment;
+    if (tensor.birth < trace_.spans.front().begin) {
+      if (outlives_next) {
+        add(id, trace_.spans.front().begin, free_change(When::before_first_step), tensor);
+      }
+    } else if (const std::optional<Moment> backward = backward_without(tensor)) {
+      add(id, *backward, free_change(When::before_backward), tensor);
+    } else if (meets_next_call && (!loose || outlives_next)) {
+      add(id, boundary->moment, free_change(When::after_step), tensor);
+    }
+  }
+
+  static Change free_change(When when) { return {.kind = Kind::free, .when = when}; }
+
+  [[nodiscard]] Moment step_end_before(Moment event) const {
+    const auto after = std::ranges::upper_bound(trace_.step_ends, event);
+    return after == trace_.step_ends.begin() ? kNever : *std::prev(after);
+  }
+
+  // Cross entropy keeps its own result for the backward pass, and not the logits. They are known by
+  // their size, which a cast may have doubled and a shift by one token cut a little.
+  [[nodiscard]] std::optional<Moment> backward_without(const Tensor& tensor) const {
+    if (!trains_ || losses_.empty() || losses_.back().moment < tensor.birth) {
+      return std::nullopt;
+    }
+    const auto backward = std::find_if(span_after(trace_, tensor.birth), trace_.spans.end(),
+                                       [](const Span& span) { return !is_call(span.phase); });
+    if (backward == trace_.spans.end() || backward->phase != Phase::backward) {
+      return std::nullopt;
+    }
+    for (auto loss = std::ranges::upper_bound(losses_, tensor.birth, {}, &Loss::moment);
+         loss != losses_.end() && loss->moment < backward->begin; ++loss) {
+      for (const Bytes size : {tensor.requested, 2 * tensor.requested}) {
+        if (loss->size <= size && loss->size >= size - size / 8) {
+          return backward->begin;
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  // The variable is in the line that called the model, not in the model.
+  void add(TensorId id, Moment moment, Change change, const Tensor& tensor) {
+    const auto [known, added] = group_of_.try_emplace({change.when, tensor.stack}, nullptr);
+    if (added) {
+      const record::Stack* call = module_frame_(tensor.stack);
+      const std::optional<Location> line =
+          stacks_.locate(call == nullptr ? tensor.stack : call->caller);
+      if (change.kind == Kind::free && !line) {
+        return;
+      }
+      change.location = change.kind == Kind::free ? line : std::nullopt;
+      known->second = &groups_[{change.when == When::before_first_step, change.location}];
+      Change& shared = known->second->candidate.change;
+      if (shared.when != When::before_backward) {
+        shared = std::move(change);
+      }
+    }
+    if (Group* group = known->second) {
+      group->candidate.edit.inserted.push_back({moment, id});
+      const std::size_t held = std::min<std::size_t>(tensor.death, trace_.events.size()) - moment;
+      group->weight += static_cast<double>(tensor.requested) * static_cast<double>(held);
+    }
+  }
+
+  const Trace& trace_;
+  const StackTable& stacks_;
+  FrameFinder module_frame_;
+  bool trains_;
+  std::vector<Boundary> boundaries_;
+  std::vector<Loss> losses_;
+  std::set<Location> backward_lines_;
+  std::map<std::pair<bool, std::optional<Location>>, Group> groups_;
+  std::map<std::pair<std::optional<When>, StackId>, Group*> group_of_;
+};
+
+}  // namespace
+
+std::vector<Candidate> early_frees(const Trace& trace, const StackTable& stacks) {
+  return Finder(trace, stacks).find();
+}
+
+std::optional<Candidate> checkpointing(const Trace& trace) {
+  Candidate candidate{{.kind = Kind::checkpointing, .bound = true}};
+  for (TensorId id = 0; id < trace.tensors.size(); ++id) {
+    const Tensor& tensor = trace.tensors[id];
+    const bool saved = tensor.death == kNever ? trace.cut_short && id + 1 < trace.tensors.size()
+                                              : phase_of(trace, tensor.death) == Phase::backward;
+    if (tensor.category == Category::activations && saved &&
+        phase_of(trace, tensor.birth) == Phase::forward) {
+      candidate.edit.inserted.push_back({tensor.birth + 1, id});
+    }
+  }
+  return trace.recomputes || candidate.edit.inserted.empty() ? std::nullopt
+                                                             : std::optional(std::move(candidate));
+}
+
+}  // namespace memfit::advice

@@ -1,0 +1,87 @@
+// The keys written here are public: add to them, and never rename or remove one.
+#include "advice/advice.hpp"
+
+#include <array>
+
+#include "bindings/bindings.hpp"
+
+namespace memfit::bindings {
+namespace {
+
+constexpr std::array kKinds = {"allocator_settings", "foreach",       "fused", "zero_grad", "free",
+                               "combination",        "checkpointing", "card"};
+constexpr std::array kWhen = {"before_first_step", "before_backward", "after_step"};
+
+constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
+
+template <typename Names, typename Enum>
+const char* name(const Names& names, Enum value) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+nb::dict located(const std::optional<Location>& location) {
+  nb::dict out;
+  out["file"] = location ? text(location->file) : nb::none();
+  out["line"] = location ? nb::cast(location->line) : nb::none();
+  out["function"] = location ? text(location->function) : nb::none();
+  return out;
+}
+
+nb::dict convert(const advice::Change& change) {
+  nb::dict out = located(change.location);
+  out["kind"] = name(kKinds, change.kind);
+  out["settings"] = change.settings ? text(*change.settings) : nb::none();
+  out["card"] = change.card;
+  out["when"] = change.when ? nb::cast(name(kWhen, *change.when)) : nb::none();
+  return out;
+}
+
+nb::dict convert(const advice::Advice& advice) {
+  const advice::Figures& after = advice.after;
+  nb::list parts;
+  for (const advice::Change& part : advice.parts) {
+    parts.append(convert(part));
+  }
+  nb::dict out = convert(advice.change);
+  out["parts"] = parts;
+  out["basis"] = name(kBasisNames, advice.lower_bound ? Basis::lower_bound : Basis::modelled);
+  out["bound"] = advice.change.bound;
+  out["verdict"] = after.verdict ? nb::cast(name(kVerdicts, *after.verdict)) : nb::none();
+  out["fixes"] = advice.fixes;
+  out["steps"] = advice.steps;
+  out["saving_bytes"] = advice.saving;
+  out["allocated_saving_bytes"] = advice.allocated_saving;
+  out["peak_allocated_bytes"] = after.allocated;
+  out["peak_reserved_bytes"] = after.reserved;
+  out["peak_total_bytes"] = after.total;
+  return out;
+}
+
+// `device` is an entry of the report's `devices`.
+nb::list advise(const std::filesystem::path& recording, const nb::dict& device, bool growing,
+                const Catalogue& catalogue) {
+  const Timeline timeline = Timeline::read(recording);
+  const auto figure = [&](const char* key) { return nb::cast<std::optional<Bytes>>(device[key]); };
+  const bool beside_others =
+      nb::cast<std::string>(device["kind"]) == "cpu" && timeline.devices.contains(kCpuDevice);
+  const advice::Question question{
+      .device = beside_others ? kCpuDevice : nb::cast<std::uint32_t>(device["index"]),
+      .capacity = figure("capacity_bytes"),
+      .overhead = figure("overhead_bytes"),
+      .communication = figure("communication_bytes").value_or(0),
+      .growing = growing};
+  nb::list out;
+  for (const advice::Advice& advice : advice::advise(timeline, question, catalogue)) {
+    out.append(convert(advice));
+  }
+  return out;
+}
+
+}  // namespace
+
+void bind_advice(nb::module_& module) {
+  using namespace nb::literals;
+  module.def("advise", &advise, "recording"_a, "device"_a, "growing"_a, "catalogue"_a);
+}
+
+}  // namespace memfit::bindings
