@@ -20,7 +20,7 @@ SETTINGS = [
     ("max_split_size_mb:20", 1.0),
     ("max_split_size_mb:64", 1.0),
     ("roundup_power2_divisions:4", 1.0),
-    ("roundup_power2_divisions:[4:2, 32:8, 64:1, >:16]", 1.0),
+    ("roundup_power2_divisions:[4:2, 32:8, 64:16, >:16]", 1.0),
     ("max_split_size_mb:40,roundup_power2_divisions:2", 1.0),
     ("expandable_segments:True", 1.0),
     ("expandable_segments:True,roundup_power2_divisions:8", 1.0),
