@@ -20,6 +20,7 @@ void bind_explain(nb::module_& module);
 void bind_machine(nb::module_& module);
 void bind_measure(nb::module_& module);
 void bind_prediction(nb::module_& module);
+void bind_ranks(nb::module_& module);
 void bind_tracer(nb::module_& module);
 
 /// The report in the shape of its JSON.

@@ -184,6 +184,7 @@ nb::dict to_python(const Report& report) {
   job["python"] = last("python");
   job["cuda_version"] = last("cuda_version");
   job["allocator_settings"] = last("allocator_settings");
+  job["process_group"] = last("process_group");
   job["attention"] = convert(all("attention"));
   job["several_streams"] = !all("several_streams").empty();
   job["devices_hidden_by"] = last("hidden_by");
@@ -212,7 +213,7 @@ nb::dict to_python(const Report& report) {
   // Only the launcher of a prediction knows these.
   out["card"] = nb::none();
   out["shares_host_memory"] = nb::none();
-  for (const char* key : {"writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
+  for (const char* key : {"advice", "writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
     out[key] = nb::list();
   }
   return out;

@@ -1,7 +1,7 @@
 # The logic, which the tests link without the C interface.
 add_library(memfit_vgpu_core STATIC
   core/address_space.cpp core/attributes.cpp core/contents.cpp core/memory.cpp core/settings.cpp
-  core/streams.cpp cudnn/engines.cpp)
+  core/streams.cpp cudnn/engines.cpp nccl/elements.cpp)
 target_link_libraries(memfit_vgpu_core PUBLIC memfit_watch memfit_catalogue)
 
 file(GLOB tables CONFIGURE_DEPENDS */*.txt)
@@ -19,8 +19,10 @@ add_library(memfit_vgpu MODULE
   runtime/device.cpp runtime/kernels.cpp runtime/memory.cpp runtime/streams.cpp
   driver/context.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp
   cublas/cublas.cpp cudnn/backend.cpp cudnn/classic.cpp cudnn/rnn.cpp
-  cufft/cufft.cpp cusolver/cusolver.cpp cusparse/cusparse.cpp nvml/nvml.cpp)
-target_link_libraries(memfit_vgpu PRIVATE memfit_agent memfit_vgpu_core ${CMAKE_DL_LIBS} pthread)
+  cufft/cufft.cpp cusolver/cusolver.cpp cusparse/cusparse.cpp nvml/nvml.cpp
+  nccl/buffers.cpp nccl/channel.cpp nccl/communicator.cpp nccl/nccl.cpp nccl/payload.cpp
+  nccl/seat.cpp)
+target_link_libraries(memfit_vgpu PRIVATE memfit_ranks memfit_agent memfit_vgpu_core ${CMAKE_DL_LIBS} pthread)
 # Under the driver's soname, the preloaded file also answers dlopen. libgcc stays shared, because
 # PyTorch's exceptions pass through this library.
 target_link_options(memfit_vgpu PRIVATE

@@ -16,7 +16,9 @@ std::optional<StopReason> StopRule::step_ended(const Step& step, bool more_expec
   ++streak_;
   // Steps on the CPU say nothing about a job that also uses the device.
   const bool telling = step.requests > 0 || !used_device_;
-  if (policy_.until_settled && streak_ >= kSettledSteps && telling && !more_expected) {
+  const bool settled =
+      policy_.until_settled && streak_ >= kSettledSteps && telling && !more_expected;
+  if (agree_ ? agree_(steps_, settled) : settled) {
     return StopReason::settled;
   }
   if (policy_.max_steps && steps_ >= *policy_.max_steps) {

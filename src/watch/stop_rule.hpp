@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <utility>
 
 #include "recording/records.hpp"
 #include "watch/step_clock.hpp"
@@ -21,7 +23,12 @@ class StopRule {
   static constexpr std::uint64_t kPatience = 10000;
   static constexpr std::uint64_t kMaxCaughtErrors = 100;
 
+  /// Told of each step and whether this process has settled there, it says whether to stop.
+  using Agreement = std::function<bool(std::uint64_t step, bool settled)>;
+
   explicit StopRule(StopPolicy policy) : policy_(policy) {}
+
+  void share_settling(Agreement agree) { agree_ = std::move(agree); }
 
   /// `more_expected` is set while the job is known to hold work that it has not yet begun.
   std::optional<StopReason> step_ended(const Step& step, bool more_expected);
@@ -32,6 +39,7 @@ class StopRule {
 
  private:
   StopPolicy policy_;
+  Agreement agree_;
   Step first_of_streak_;
   std::uint64_t streak_ = 0;
   std::uint64_t steps_ = 0;

@@ -185,6 +185,11 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
   }
 }
 
+void Watcher::share_settling(StopRule::Agreement agree) {
+  const std::lock_guard lock(mutex_);
+  rule_.share_settling(std::move(agree));
+}
+
 void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
   Moment now{.position = writer_->position() + dropped_};
   for (const AllocatorTotals& device : totals_) {

@@ -66,6 +66,8 @@ class Watcher {
   void expect_training() { expects_training_ = true; }
   /// While this is set, no steps settle.
   void expect_more(bool expected) { expects_more_ = expected; }
+  /// For one rank of several. `agree` is called under the lock.
+  void share_settling(StopRule::Agreement agree);
   /// The stack of the `backward()` call that is running, or 0.
   [[nodiscard]] StackId backward_stack();
   /// The stack that began the innermost phase, or 0.

@@ -53,7 +53,15 @@ def test_constants_and_layouts_match_the_headers(tmp_path):
     )
     assert len(checks) > 250
 
-    headers = ["cuda.h", "driver_types.h", "cublasLt.h", "cudnn.h", "cufft.h", "cusparse.h"]
+    headers = [
+        "cuda.h",
+        "driver_types.h",
+        "cublasLt.h",
+        "cudnn.h",
+        "cufft.h",
+        "cusparse.h",
+        "nccl.h",
+    ]
     folders = [*SITE.glob("nvidia/*/include"), SITE / "triton/backends/nvidia/include"]
     graph = next(SITE.glob("nvidia/cudnn/include/cudnn_graph.h")).read_text()
     # cuDNN's single-operation attention is newer than the oldest supported wheel.

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 from memfit import _cards
@@ -17,6 +18,9 @@ from memfit._report.progress import ProgressLog
 _EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
 _AUTO_STEPS = 500
 _MOST_GPUS = 64
+_GPUS_IN_A_NODE = 8
+_MOST_RANKS = 1 << 20
+_LAUNCHERS = ("torchrun", "deepspeed", "torch.distributed.run", "mpirun", "srun", "accelerate")
 _CARD_WITHOUT_LIMIT = "a100-80gb"
 
 
@@ -26,7 +30,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exits with 0 if it fits, 1 if it does not, 2 for a usage error, 3 for unknown."
     add = parser.add_argument
     add("--gpu", metavar="NAME", help="a card from `memfit gpus`, or a card file (.json)")
-    add("--gpus", metavar="N", type=_card_count, help="how many cards the machine has (default 1)")
+    add(
+        "--gpus",
+        metavar="N",
+        type=_whole_number(1, _MOST_GPUS),
+        help="how many cards the machine has (default 1)",
+    )
+    add(
+        "--world-size",
+        metavar="N",
+        type=_whole_number(1, _MOST_RANKS),
+        help="run the job as one rank of a cluster of N cards, and answer for the others",
+    )
+    add(
+        "--rank",
+        metavar="N",
+        type=_whole_number(0, _MOST_RANKS - 1),
+        help="which rank of that cluster (default 0)",
+    )
     add(
         "--steps",
         metavar="auto|all|N",
@@ -74,18 +95,37 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
     card, uuids = _machine(arguments.gpu)
     if arguments.gpu is None and any(word.split("=")[0] == "--gpu" for word in arguments.job):
         log.warn("--gpu comes after the script, so it goes to the job and not to memfit")
+    _check_cluster(arguments, command)
+    count = arguments.gpus or min(arguments.world_size or 0, _GPUS_IN_A_NODE)
     return Request(
         command=command,
         card=card or _cards.choose(_CARD_WITHOUT_LIMIT),
-        uuids=virtual_uuids(arguments.gpus or 1) if arguments.gpus or not uuids else uuids,
+        uuids=virtual_uuids(count or 1) if count or not uuids else uuids,
         limited=card is not None,
         until_settled=arguments.steps == "auto",
         max_steps={"auto": _AUTO_STEPS, "all": None}.get(arguments.steps, arguments.steps),
         reach_evaluation=arguments.steps == "auto",
         allowed_writes=allowed,
         network=arguments.network,
+        world_size=arguments.world_size,
+        rank=arguments.rank or 0,
         job_output=outputs.job_output(arguments),
     )
+
+
+def _check_cluster(arguments: argparse.Namespace, command: list[str]) -> None:
+    if arguments.world_size is None:
+        if arguments.rank is not None:
+            raise UsageError("--rank needs --world-size")
+    elif (arguments.rank or 0) >= arguments.world_size:
+        raise UsageError(f"--rank {arguments.rank}: the ranks are 0 to {arguments.world_size - 1}")
+    elif (
+        Path(command[2] if command[1:2] == ["-m"] and command[2:] else command[0]).name
+        in _LAUNCHERS
+    ):
+        raise UsageError(
+            "--world-size takes the place of a launcher: name the script alone, or use --gpus N"
+        )
 
 
 def _machine(name: str | None) -> tuple[Card | None, list[str]]:
@@ -113,10 +153,13 @@ def _steps(text: str) -> str | int:
     return int(text)
 
 
-def _card_count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= _MOST_GPUS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {_MOST_GPUS}")
-    return int(text)
+def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {least} to {most}")
+        return int(text)
+
+    return parse
 
 
 def _seconds(text: str) -> float:

@@ -34,10 +34,15 @@ def recordings_dir(scratch: Path) -> Path:
     return scratch / "recordings"
 
 
+def ranks_dir(scratch: Path) -> Path:
+    return scratch / "ranks"
+
+
 def prepare(request: Request, scratch: Path) -> dict[str, str]:
     """Fills the job's private folder, whose path is safe in lists, and returns its variables."""
     libraries = scratch / "lib"
-    for folder in (libraries, recordings_dir(scratch), *(scratch / c for c in _CACHES.values())):
+    caches = [scratch / name for name in _CACHES.values()]
+    for folder in (libraries, recordings_dir(scratch), ranks_dir(scratch), *caches):
         folder.mkdir(parents=True)
     for name in ("libcuda.so", "libcuda.so.1", "libnvidia-ml.so", "libnvidia-ml.so.1"):
         (libraries / name).symlink_to(VIRTUAL_GPU)
@@ -46,6 +51,7 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
 
     variables = os.environ | _SWITCHED_OFF | _virtual_machine(request, scratch)
     variables |= {name: str(scratch / folder) for name, folder in _CACHES.items()}
+    variables |= _rank_of_cluster(request)
     variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch / 'mlflow.db'}"
     variables["TRITON_LIBCUDA_PATH"] = str(libraries)
     variables["MEMFIT_REACH_EVALUATION"] = str(int(request.reach_evaluation))
@@ -59,6 +65,34 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
     ):
         variables[name] = os.pathsep.join(filter(None, [str(first), variables.get(name)]))
     return variables
+
+
+def _rank_of_cluster(request: Request) -> dict[str, str]:
+    """What torchrun gives a worker. The store is memfit's, so nothing listens on the port."""
+    if request.world_size is None:
+        return {}
+    cards = len(request.uuids)
+    settings = {
+        "RANK": request.rank,
+        "WORLD_SIZE": request.world_size,
+        "LOCAL_RANK": request.rank % cards,
+        "LOCAL_WORLD_SIZE": min(cards, request.world_size),
+        "GROUP_RANK": request.rank // cards,
+        "GROUP_WORLD_SIZE": -(-request.world_size // cards),
+        "ROLE_NAME": "default",
+        "ROLE_RANK": request.rank,
+        "ROLE_WORLD_SIZE": request.world_size,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": 29500,
+        "TORCHELASTIC_RUN_ID": "none",
+        "TORCHELASTIC_RESTART_COUNT": 0,
+        "TORCHELASTIC_MAX_RESTARTS": 0,
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", 1),
+        # With these, PyTorch's own threads would poll the store, which is Python code.
+        "TORCH_NCCL_DUMP_ON_TIMEOUT": 0,
+        "TORCH_NCCL_PROPAGATE_ERROR": 0,
+    }
+    return {name: str(value) for name, value in settings.items()}
 
 
 def _virtual_machine(request: Request, scratch: Path) -> dict[str, str]:
@@ -77,6 +111,8 @@ def _virtual_machine(request: Request, scratch: Path) -> dict[str, str]:
         "LAGGING_EVENTS": int(request.lagging_events),
         "UUIDS": ",".join(request.uuids),
         "RECORDING_DIR": recordings_dir(scratch),
+        "RANKS_DIR": ranks_dir(scratch),
+        "ALONE": int(request.world_size is not None),
         "UNTIL_SETTLED": int(request.until_settled),
         "MAX_STEPS": request.max_steps or 0,
     }

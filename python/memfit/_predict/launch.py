@@ -7,11 +7,13 @@ import signal
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from memfit._core.prediction import Progress, Run
+from memfit._core.ranks import Sentry
 from memfit._hub.server import Hub
 from memfit._predict import environment
 from memfit._predict.guard import Change, Guard
@@ -21,6 +23,7 @@ from memfit._predict.request import Request
 from memfit._report import network
 
 _POLL_SECONDS = 0.1
+_SENTRY_SECONDS = 0.5
 # For a job that has been told to stop to run its own clean-up.
 _GRACE_SECONDS = 10
 # A job that failed with less than this left has most likely failed for it.
@@ -79,6 +82,7 @@ def launch(
     scratch = folder / "scratch"
     variables = environment.prepare(request, scratch) | hub.variables()
     recordings = environment.recordings_dir(scratch)
+    sentry = Sentry(environment.ranks_dir(scratch))
     allowed = [scratch, *request.allowed_writes]
     guard = Guard(NATIVE_DIR, folder / "view", allowed, network=request.network, open_port=hub.port)
     refusals = Refusals(None if request.quiet else lambda *what: warn(network.refusal(*what)))
@@ -105,7 +109,7 @@ def launch(
             stderr=silenced,
         ) as job:
             try:
-                cut_short = _follow(job, recordings, deadline, on_poll)
+                cut_short = _follow(job, recordings, sentry, deadline, on_poll)
             finally:
                 job.terminate()
         collect_refusals()
@@ -122,30 +126,43 @@ def launch(
     kind, detail = cut_short or (None, "")
     # A recording is empty if its process was ended, or found the disk full, while creating it.
     files = sorted(path for path in recordings.iterdir() if _has_started(path))
-    run = Run(files, ended.exit_code, ended.signal, kind, detail.encode(errors="replace").decode())
-    changes = [c for c in ended.changes if c.kind != "created" or not hub.is_download(c.path)]
+    detail = detail.encode(errors="replace").decode()
+    run = Run(files, ended.exit_code, ended.signal, kind, detail, sentry.awaited, sentry.bystanders)
+    changes = [c for c in ended.changes if c.kind != "created" or not _is_incidental(c.path, hub)]
     return Outcome(run, changes, weaknesses, refusals.listed())
 
 
 def _follow(
     job: "subprocess.Popen[bytes]",
     recordings: Path,
+    sentry: Sentry,
     deadline: Deadline,
     on_progress: Callable[[Progress, float], None],
 ) -> tuple[str, str] | None:
-    progress = Progress()
-    give_up_at = float("inf")
+    processes: defaultdict[Path, Progress] = defaultdict(Progress)
+    give_up_at, sentry_due = float("inf"), 0.0
     while not deadline.reached() and deadline.elapsed() < give_up_at:
         try:
             job.wait(_POLL_SECONDS)
             break
         except subprocess.TimeoutExpired:
             for path in recordings.iterdir():
-                progress.update(path)
-        if progress.over:
+                processes[path].update(path)
+        seen = processes.values()
+        if any(p.over for p in seen) and all(p.over for p in seen if p.peak_reserved_bytes):
             give_up_at = min(give_up_at, deadline.elapsed() + _GRACE_SECONDS)
-        on_progress(progress, deadline.elapsed())
+        elif deadline.elapsed() >= sentry_due:
+            sentry_due = deadline.elapsed() + _SENTRY_SECONDS
+            if sentry.is_hopeless(job.pid):
+                return ("hang", sentry.hang) if sentry.hang else None
+        fullest = max(seen, key=lambda p: p.peak_reserved_bytes, default=Progress())
+        on_progress(fullest, deadline.elapsed())
     return deadline.reached()
+
+
+def _is_incidental(path: str, hub: Hub) -> bool:
+    """Whether a new file is only a part of launching or downloading, and not the job's work."""
+    return "/torchelastic_" in path or hub.is_download(path)
 
 
 def _has_started(recording: Path) -> bool:

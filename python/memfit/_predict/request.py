@@ -18,6 +18,8 @@ class Request:
     allowed_writes: list[Path]
     network: bool = False  # Lifts the network guard.
     job_output: int | None  # The descriptor for the job's standard output; None inherits it.
+    world_size: int | None = None  # Makes the job's one process a rank of a cluster this large.
+    rank: int = 0
     lagging_events: bool = False  # Work on a stream finishes only when the host waits for it.
     quiet: bool = False  # Gives the job no input, and drops all that it prints.
 

@@ -27,7 +27,7 @@ def attach() -> None:
 
 def _watch() -> None:
     # These need a torch that has passed the checks above.
-    from . import hugging_face, internals, phases, roles, threads
+    from . import distributed, hugging_face, internals, phases, roles, threads
 
     if missing := internals.missing():
         process.give_up("release", missing)
@@ -38,6 +38,7 @@ def _watch() -> None:
     phases.watch()
     threads.watch()
     hugging_face.watch()
+    distributed.watch()
     torch.default_generator.manual_seed(0)  # A job that sets no seed gives the same bytes too.
     # Tests and benchmarks set this, to show what the value layer changes and costs.
     if os.environ.get("MEMFIT_NO_VALUES") != "1":

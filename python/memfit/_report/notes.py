@@ -31,6 +31,7 @@ _NOTES = {
     "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",
     "no_compiler": "With no C compiler or Python.h here, eager operators did not use Triton.",
     "peers_mirrored": "Assumed: the other ranks send what this one sends{at}.",
+    "gloo_silent": "Assumed: collectives through gloo return this rank's own values.",
     "device_check": "Assumed: the code{at} asked which device a tensor is on, and took its path "
     "for other devices than the target.",
     "not_compiled": "The tracer ran torch.compile's code eagerly. Compiled code mostly needs less.",
@@ -62,6 +63,8 @@ def warnings(report: dict[str, Any]) -> Iterator[str]:
             yield "The job has an optimizer, but it never stepped. Training needs more."
         elif not coverage["backward_seen"]:
             yield "The job has an optimizer, but ran no backward pass. Training needs more."
+    if report["world_size"] > 1 and not is_real(report) and not report["job"]["process_group"]:
+        yield "The job made no process group, so it ran as it would on one card."
     if report["verdict"] == "fits" and coverage["stopped_by"] == "limit":
         yield (
             f"Stopped at the limit of {counted(report['steps'], 'step')}, and later steps may need "

@@ -34,6 +34,9 @@ _MESSAGES = {
     "collective": "{detail}{at} needs what only another rank has. Run rank 0, or real ranks with "
     "`--gpus N -- torchrun ...`.",
     "mismatch": "the ranks call different collectives{at}, which hangs real cards: {detail}.",
+    "same_card": "{detail} of a group use the same card{at}, which NCCL refuses. Call "
+    "`torch.cuda.set_device(local_rank)` first, and give each rank a card with --gpus.",
+    "ranks_unreachable": "memfit could not pass a message between ranks: {detail}.",
     "hang": "the job hangs: {detail}.",
     "cut_short": "the recording ends before the job did: it was killed, or the file is cut short.",
     "not_attached": "memfit's hooks were not loaded into the job's Python. "

@@ -13,9 +13,14 @@ constexpr Bytes kWorthReturning = kMiB / 4;
 
 }  // namespace
 
+bool& Contents::keeping_bytes() {
+  thread_local bool keeping = false;
+  return keeping;
+}
+
 void Contents::allocated(Address start, Bytes size) {
   const std::lock_guard lock(mutex_);
-  entries_[start] = Entry{Block{start, size}};
+  entries_[start] = Entry{Block{start, size, keeping_bytes() ? known : unknown}, keeping_bytes()};
 }
 
 void Contents::freed(Address start) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -23,6 +24,14 @@ class Contents {
 
     [[nodiscard]] bool has_bytes() const { return state == known || state == invented; }
   };
+
+  static int least_certain(int first, int second) {
+    const bool have_bytes = Block{.state = first}.has_bytes() && Block{.state = second}.has_bytes();
+    return have_bytes ? std::max(first, second) : unknown;
+  }
+
+  /// While this is set, the thread's new blocks are known, whatever is written to them.
+  static bool& keeping_bytes();
 
   void allocated(Address start, Bytes size);
   /// Gives the pages of a block that was written back to the host.

@@ -94,13 +94,22 @@ int& current_device() {
   return device;
 }
 
+record::Device describe_device(int device) {
+  const Settings& card = settings();
+  return {static_cast<std::uint32_t>(device),
+          card.name,
+          card.total,
+          card.overhead_low,
+          card.overhead_high,
+          card.limited,
+          DeviceKind::cuda,
+          card.uuids.at(visible_cards().at(device))};
+}
+
 int activate(int device) {
   const int status = check_device(device);
   if (status == kSuccess && !active.at(device).exchange(true)) {
-    const Settings& card = settings();
-    watcher().write(record::Device{static_cast<std::uint32_t>(device), card.name, card.total,
-                                   card.overhead_low, card.overhead_high, card.limited,
-                                   DeviceKind::cuda, card.uuids.at(visible_cards().at(device))});
+    watcher().write(describe_device(device));
   }
   return status;
 }

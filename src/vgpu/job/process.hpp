@@ -32,6 +32,7 @@ const std::vector<int>& visible_cards();
 /// `cudaErrorNoDevice` or `cudaErrorInvalidDevice` unless `device` is a visible ordinal.
 int check_device(int device);
 int& current_device();
+record::Device describe_device(int device);
 /// Creates the device's primary context if it has none. Returns `check_device`.
 int activate(int device);
 bool is_active(int device);

@@ -15,13 +15,13 @@ namespace {
 thread_local std::optional<std::int64_t> supplied;
 std::atomic<Bytes> largest_kept_upload = 0;
 
-void set_state(Address address, int state) {
+}  // namespace
+
+void set_contents(Address address, int state) {
   // A graph's replays compute nothing, so what was true at its capture will not stay so.
   const bool will_age = state == Contents::known && streams().any_capture();
   contents().set(address, will_age ? Contents::invented : state);
 }
-
-}  // namespace
 
 void read_device(Address destination, Address source, Bytes size) {
   const Contents::Block block = contents().find(source);
@@ -40,17 +40,23 @@ void read_device(Address destination, Address source, Bytes size) {
 }
 
 void write_device(Address destination, Address source, Bytes size) {
+  if (Contents::keeping_bytes() && source != 0) {
+    std::memmove(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), size);
+    return;
+  }
   if (supplied || source == 0 || size > largest_kept_upload || memory().on_device(source)) {
     return;
   }
   const Contents::Block block = contents().find(destination);
   if (block.start == destination && block.size == size) {
     std::memcpy(reinterpret_cast<void*>(destination), reinterpret_cast<void*>(source), size);
-    set_state(destination, Contents::known);
+    set_contents(destination, Contents::known);
   }
 }
 
 MEMFIT_EXPORT void memfit_keep_uploads(Bytes largest) { largest_kept_upload = largest; }
+
+MEMFIT_EXPORT void memfit_keep_bytes(bool keeping) { Contents::keeping_bytes() = keeping; }
 
 /// A negative count ends it.
 MEMFIT_EXPORT void memfit_supply_reads(std::int64_t count) {
@@ -65,7 +71,7 @@ MEMFIT_EXPORT void memfit_block(Address address, Address* start_and_size) {
   start_and_size[1] = block.size;
 }
 
-MEMFIT_EXPORT void memfit_set_contents(Address address, int state) { set_state(address, state); }
+MEMFIT_EXPORT void memfit_set_contents(Address address, int state) { set_contents(address, state); }
 
 MEMFIT_EXPORT void memfit_device_addresses(Address* start_and_size) {
   start_and_size[0] = memory().base();

@@ -4,6 +4,9 @@
 
 namespace memfit::vgpu {
 
+/// Says what the bytes of the block at `address` are worth.
+void set_contents(Address address, int state);
+
 /// A copy from the device to the host. It gives what the value layer has stored, and otherwise
 /// zeros, and records an assumption unless the bytes are known.
 void read_device(Address destination, Address source, Bytes size);

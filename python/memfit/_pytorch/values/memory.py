@@ -1,7 +1,9 @@
 """The values of device tensors. They live in the virtual device memory itself."""
 
+import contextlib
 import ctypes
 import functools
+from collections.abc import Iterator
 
 import torch
 
@@ -17,6 +19,7 @@ FLOAT_LIMIT = 1 << 16
 # Quantised weights are packed into the narrow types, and must cost no host memory.
 _LIMITS = {torch.bool: 1 << 24, torch.int64: 1 << 24}
 _NARROW_LIMIT = 1 << 20
+_PICKLE_LIMIT = 1 << 30
 
 
 def is_real_valued(tensor: torch.Tensor) -> bool:
@@ -29,6 +32,22 @@ def limit(dtype: torch.dtype) -> int:
     if dtype.is_floating_point or dtype.is_complex:
         return FLOAT_LIMIT
     return _LIMITS.get(dtype, _NARROW_LIMIT)
+
+
+@contextlib.contextmanager
+def keeping_bytes() -> Iterator[None]:
+    """For code that moves pickles through the device: all that it allocates has values."""
+
+    def keep(most: int) -> None:
+        _LIMITS[torch.uint8] = most
+        limit.cache_clear()
+        ctypes.PyDLL(None).memfit_keep_bytes(most == _PICKLE_LIMIT)
+
+    keep(_PICKLE_LIMIT)
+    try:
+        yield
+    finally:
+        keep(_NARROW_LIMIT)
 
 
 def is_small(tensor: torch.Tensor) -> bool:

@@ -1,0 +1,47 @@
+"""The private parts of torch.distributed that memfit uses. `missing` checks them at start-up."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import internals
+
+NEW_GROUP = "_new_process_group_helper"
+STORE_BARRIER = "_store_based_barrier"
+
+
+def _module() -> Any:
+    return sys.modules["torch.distributed.distributed_c10d"]
+
+
+def missing() -> str | None:
+    needed = (NEW_GROUP, STORE_BARRIER, "_world", "rendezvous", "split_group", "BackendConfig")
+    return next((f"torch.distributed.{n}" for n in needed if not hasattr(_module(), n)), None)
+
+
+def wrap(name: str, wrapper: Callable[[Any], Any]) -> None:
+    """Under every name that PyTorch has imported it by so far."""
+    original = getattr(_module(), name)
+    internals.wrap(_module(), name, wrapper)
+    for other in (torch.distributed, sys.modules.get("torch.distributed.device_mesh")):
+        if getattr(other, name, None) is original:
+            setattr(other, name, getattr(_module(), name))
+
+
+def backends(choice: str) -> dict[str, str]:
+    """The back end for each type of device."""
+    return dict(_module().BackendConfig(choice).get_device_backend_map())
+
+
+def register_fake_backend() -> None:
+    importlib.import_module("torch.testing._internal.distributed.fake_pg")
+
+
+def rename_backend(group: Any, name: str) -> None:
+    """Sets what `get_backend` says of a group, and what groups made from it will ask for."""
+    groups = _module()._world.pg_map
+    if group in groups:
+        groups[group] = (name, groups[group][1])

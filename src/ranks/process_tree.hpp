@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+
+namespace memfit {
+
+/// A process and its descendants, as /proc shows them now.
+struct ProcessTree {
+  static ProcessTree read(int root);
+
+  std::set<int> alive;
+  double cpu_seconds = 0;  // Those of children that have ended are included.
+  std::uint64_t bytes_written = 0;
+};
+
+}  // namespace memfit
