@@ -1,6 +1,7 @@
 """The files that a command writes. A failed write leaves an older file as it was."""
 
 import argparse
+import contextlib
 import json
 import os
 import sys
@@ -8,15 +9,20 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from memfit._advice import advise
+from memfit._core.explain import export_snapshot
 from memfit._core.prediction import recorded_size
 from memfit._errors import MemfitError, UsageError
-from memfit._report import terminal
+from memfit._explain import accounts
+from memfit._report import advice, fragmentation, terminal
 from memfit._report.text import printable
 
 STANDARD_OUTPUT = "-"
 # Flag, attribute, placeholder and help.
 _OPTIONS = (
     ("--json", "json", "FILE", "write the report as JSON; - is standard output"),
+    ("--html", "html", "FILE", "write the report as one page that needs no network"),
+    ("--snapshot", "snapshot", "FILE", "write the run in PyTorch's memory snapshot format"),
     ("-o", "recording", "FILE.memfit", "keep the recording"),
 )
 
@@ -52,20 +58,40 @@ def deliver(
     extra: Iterable[terminal.Section] = (),
 ) -> None:
     """Shows the report on standard error, and writes every file that was asked for."""
-    terminal.show(report, extra)
+    complete(report, recording)
+    fragmented = report["oom"] and report["oom"]["cause"] == "fragmentation"
+    pinned = [e for e in report["fragmentation"] if fragmented and e["moment"] == "oom"]
+    details = [*map(fragmentation.section, pinned), *extra, advice.section(report)]
+    terminal.show(report, filter(None, details))
     write_all(arguments, report, recording)
+
+
+def complete(report: dict[str, Any], recording: Path | None) -> None:
+    """Adds the ledgers, the fragmentation and the advice, unless the report has them."""
+    accounts.add_to(report, recording)
+    if "advice" not in report:
+        report["advice"] = advise(report, recording)
 
 
 def write_all(
     arguments: argparse.Namespace, report: dict[str, Any], recording: Path | None
 ) -> None:
+    complete(report, recording)
     if arguments.json is not None:
         write_json(arguments.json, report)
-    if arguments.recording is not None and recording is not None:
-        write_recording(arguments.recording, recording)
-    elif arguments.recording is not None:
-        name = printable(arguments.recording)
-        print(f"memfit: there is no recording to write to {name}", file=sys.stderr)
+    for name, write in (
+        (arguments.recording, write_recording),
+        (arguments.snapshot, _write_snapshot),
+    ):
+        if name is not None and recording is not None:
+            write(name, recording)
+        elif name is not None:
+            print(f"memfit: there is no recording to write to {printable(name)}", file=sys.stderr)
+    if arguments.html is not None:
+        from memfit._report import page
+
+        content = page.render(report, recording).encode(errors="replace")
+        _write(arguments.html, lambda file: file.write(content))
 
 
 def check(flag: str, name: str | None) -> None:
@@ -103,6 +129,10 @@ def write_recording(name: str, recording: Path) -> None:
     _write(name, copy)
 
 
+def _write_snapshot(name: str, recording: Path) -> None:
+    _write(name, lambda file: export_snapshot(recording, file.write))
+
+
 def _is_special(name: str) -> bool:
     path = Path(name)
     return name.startswith(("/dev/fd/", "/dev/std")) or (path.exists() and not path.is_file())
@@ -119,6 +149,8 @@ def _write(name: str, fill: Callable[[BinaryIO], object]) -> None:
         if not special:
             draft.replace(target)
     except OSError as error:
-        if not special:
-            draft.unlink(missing_ok=True)
         raise MemfitError(f"cannot write {name}: {error.strerror}") from error
+    finally:
+        if not special:
+            with contextlib.suppress(OSError):
+                draft.unlink()

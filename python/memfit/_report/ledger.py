@@ -15,13 +15,16 @@ _GROUPS = (
         {
             "tensors": ("tensors", ""),
             "rounding": ("rounding", "padding of their blocks"),
+            "workspaces": ("workspaces", "scratch space of cuBLAS and its like"),
         },
         ("allocated", "memory_allocated()"),
     ),
     (
         {
+            "heaps": ("heaps", "PyTorch's tensors and its cache"),
+            "pending_free": ("being freed", "waits for another stream"),
             "stranded": ("stranded", "free, but inside segments that are in use"),
-            "cache": ("cache", "kept for reuse"),
+            "cache": ("cache", "free, and kept for reuse"),
         },
         ("reserved", "memory_reserved()"),
     ),
@@ -36,6 +39,7 @@ _GROUPS = (
 _REST = {
     "page_cache": ("page cache", "the system gives it up on demand"),
     "unattributed": ("unattributed", "the context and other processes"),
+    "rest": ("the rest", "free, or held by others"),
 }
 _MOMENTS = {
     "now": "now",

@@ -1,0 +1,82 @@
+"""`memfit explain`"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from memfit import _cards
+from memfit._cli import outputs
+from memfit._core.prediction import RecordingError
+from memfit._errors import UsageError
+from memfit._explain import reports
+from memfit._explain.sources import STANDARD_INPUT, Scratch, Source, open_source
+from memfit._report import advice, changes, fragmentation, ledger, message, ranks, screen, terminal
+from memfit._report.text import device_name, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Shows where the memory went, from a .memfit recording or a folder of them, a PyTorch "
+        "memory snapshot, or a log with an out-of-memory message. Two files are compared."
+    )
+    parser.epilog = "Exits with 0 once the file is explained, and 2 if it cannot be read."
+    parser.add_argument("files", nargs="+", metavar="FILE", help="- is standard input")
+    parser.add_argument(
+        "--gpu",
+        metavar="NAME",
+        help="hold the job against a card from `memfit gpus`, or a card file",
+    )
+    outputs.add_to(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = arguments.files
+    if names.count(STANDARD_INPUT) > 1:
+        raise UsageError("standard input can be read only once")
+    outputs.check_all(arguments, [Path(name) for name in names if name != STANDARD_INPUT])
+    card = None if arguments.gpu is None else _cards.choose_target(arguments.gpu)
+    with contextlib.closing(Scratch()) as scratch:
+        try:
+            sources = _grouped([open_source(name, scratch) for name in names])
+            *earlier, latest = explained = [reports.explain(s, card, scratch) for s in sources]
+            for warning in {each.warning for each in explained if each.warning}:
+                print(f"memfit: {printable(warning)}", file=sys.stderr)
+            latest.report["comparison"] = reports.compare(earlier[0], latest) if earlier else None
+            outputs.complete(latest.report, latest.recording)
+            _show(latest.report, stderr=arguments.json == outputs.STANDARD_OUTPUT)
+            outputs.write_all(arguments, latest.report, latest.recording)
+        except RecordingError as error:
+            raise UsageError(str(error)) from None
+    return 0
+
+
+def _grouped(sources: list[Source]) -> list[Source]:
+    """More than two files are the processes of one job."""
+    if len(sources) <= 2:
+        return sources
+    if any(source.kind != "recording" for source in sources):
+        raise UsageError(
+            "name one file to explain, or two to compare. More must be the recordings of one job"
+        )
+    paths = [path for source in sources for path in source.paths]
+    return [Source(f"{sources[0].name} and {len(sources) - 1} more", "recording", paths)]
+
+
+def _show(report: terminal.Report, *, stderr: bool) -> None:
+    if report["comparison"]:
+        screen.show(changes.sections(report["comparison"]), stderr=stderr)
+    elif message.is_log(report):
+        screen.show(message.sections(report), stderr=stderr)
+    else:
+        terminal.show(report, filter(None, _details(report)), stderr=stderr)
+
+
+def _details(report: terminal.Report) -> Iterator[terminal.Section]:
+    shown = {device_name(device) for device in ranks.shown_in_full(report)}
+    yield from (ledger.section(entry) for entry in report["ledgers"] if entry["device"] in shown)
+    for entry in report["fragmentation"]:
+        if entry["device"] in shown:
+            yield fragmentation.section(entry)
+    yield advice.section(report)

@@ -1,0 +1,1 @@
+"""`memfit explain`: from a file of any kind to a report."""

@@ -1,0 +1,42 @@
+"""Free memory that cannot be used, and the tensors that pin it."""
+
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from memfit._report import ledger
+from memfit._report.text import counted, grid, place, size
+
+_SEGMENTS_SHOWN = 3
+_HOLDERS_SHOWN = 2
+
+Entry = dict[str, Any]
+
+
+def summary(entry: Entry) -> str:
+    return (
+        f"{size(entry['stranded_bytes'])} is stranded among {counted(entry['segments'], 'segment')}"
+        f", and the largest free stretch is {size(entry['largest_free_bytes'])}"
+    )
+
+
+def pinned_by(segment: Entry) -> str:
+    return (
+        f"a segment of {size(segment['segment_bytes'])} is pinned by {size(segment['live_bytes'])}"
+    )
+
+
+def holder(line: Entry) -> str:
+    return f"{size(line['bytes'])} in {counted(line['blocks'], 'tensor')} from {place(line)}"
+
+
+def section(entry: Entry) -> list[RenderableType]:
+    if not entry["pinned"]:
+        return []
+    rows: list[tuple[str, str | Text]] = []
+    for segment in entry["pinned"][:_SEGMENTS_SHOWN]:
+        rows.append((size(segment["stranded_bytes"]), pinned_by(segment)))
+        rows += [("", Text(f"  {holder(line)}")) for line in segment["holders"][:_HOLDERS_SHOWN]]
+    title = f"Fragmentation of {entry['device']} {ledger.moment(entry)}: {summary(entry)}"
+    return [title, grid(rows, "right", "left")]

@@ -1,0 +1,224 @@
+"""The page's words and tables. They are those of the terminal, and need no script."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from memfit._report import advice, changes, fragmentation, ledger, message, notes, ranks, terminal
+from memfit._report.page.markup import Markup, button, card, table, tag
+from memfit._report.text import is_real, printable, size
+
+_ENGINES = {
+    "virtual-gpu": "virtual GPU",
+    "tracer": "shape tracer",
+    "measured": "real run",
+    "snapshot": "PyTorch snapshot",
+}
+_TONES = {"green": "good", "red": "bad", "yellow": "unsure"}
+_TIMELINE_KEYS = (
+    ("← →", "move"),
+    ("PgUp PgDn", "by a step"),
+    ("+ -", "zoom"),
+    ("0", "whole run"),
+    ("P", "peak"),
+)
+
+Report = dict[str, Any]
+
+
+def headline(report: Report) -> Text:
+    return message.headline(report) if message.is_log(report) else terminal.headline(report)
+
+
+def all_of(report: Report, *, has_charts: bool) -> Iterator[Markup | None]:
+    yield _masthead(report)
+    yield _verdict(report)
+    yield _changes(report["comparison"]) if report.get("comparison") else None
+    if has_charts:
+        yield from _charts()
+    left = [_advice(report), _ranks(report), *map(_pinned, report["fragmentation"]), _notes(report)]
+    right = [_ledger(entry) for entry in report["ledgers"] if entry["rows"]]
+    yield tag("div.columns", tag("div", *left), tag("div", *right))
+
+
+def _masthead(report: Report) -> Markup:
+    facts = ["log" if message.is_log(report) else _ENGINES[report["engine"]]]
+    if report.get("source"):
+        facts.insert(0, report["source"]["name"])
+    if report["torch_version"]:
+        facts.append(f"torch {report['torch_version']}")
+    return tag(
+        "header.masthead",
+        tag("span.brand", "memfit"),
+        *(tag("span.fact", printable(fact)) for fact in facts),
+        button("Switch theme", "theme"),
+    )
+
+
+def _toned(name: str, words: Text) -> Markup:
+    span = words.spans[0]
+    tone = _TONES.get(str(span.style).split()[-1], "plain")
+    return tag(name, tag(f"strong.{tone}", words.plain[: span.end]), words.plain[span.end :])
+
+
+def _verdict(report: Report) -> Markup:
+    is_log = message.is_log(report)
+    causes = message.cause_rows(report) if is_log else terminal.cause_rows(report)
+    shown = ranks.shown_in_full(report)
+    return tag(
+        "section.verdict",
+        _toned("h1", headline(report)),
+        tag("dl", *(tag("div", tag("dt", name), tag("dd", text)) for name, text in causes)),
+        *(tag("p.warning", warning) for warning in (notes.warnings(report) if shown else ())),
+        *(_tiles(report, device) for device in shown),
+    )
+
+
+def _tiles(report: Report, device: dict[str, Any]) -> Markup:
+    basis = device["basis"].replace("-", " ")
+    headroom = device["headroom_bytes"]
+    overhead = "measured" if is_real(report) else "modelled"
+    figures = [
+        ("Peak allocated", device["peak_allocated_bytes"], basis),
+        ("Peak reserved", device["peak_reserved_bytes"], basis),
+        (
+            "With the overhead",
+            device["peak_total_bytes"],
+            f"{size(device['overhead_bytes'])} of it {overhead}",
+        ),
+        ("Capacity", device["capacity_bytes"], printable(device["name"])),
+        ("Short by" if (headroom or 0) < 0 else "Headroom", headroom and abs(headroom), basis),
+    ]
+    whose = f" · {ranks.name(report, device)}" if len(report["devices"]) > 1 else ""
+    tiles = [
+        tag("div.tile", tag("span", name + whose), tag("b", size(count)), tag("small", note))
+        for name, count, note in figures
+        if count is not None
+    ]
+    return tag("div.tiles", *tiles)
+
+
+def _charts() -> Iterator[Markup]:
+    keys = [tag("span", tag("kbd", key), f" {action}") for key, action in _TIMELINE_KEYS]
+    canvas = tag(
+        "canvas", id="timeline", tabindex="0", role="slider", aria_label="Moment in the run"
+    )
+    yield card(
+        "Memory over time",
+        tag("div.chart", canvas, tag("div", id="readout")),
+        tag("p.hint", tag("span", "Click to choose a moment, drag to zoom."), *keys),
+        tag("noscript", "The charts need JavaScript."),
+        tools=[
+            tag("span", id="devices"),
+            button("Peak", "to-peak"),
+            button("Where it ran out", "to-failure", hidden=""),
+            button("\N{MINUS SIGN}", "zoom-out", aria_label="Zoom out"),
+            button("+", "zoom-in", aria_label="Zoom in"),
+            button("Whole run", "zoom-reset"),
+        ],
+    )
+    flame = tag("div", id="flame", role="group", aria_label="Flame graph")
+    yield card(
+        "What is allocated",
+        tag("p.moment", id="flame-moment"),
+        tag(
+            "div.chart",
+            tag("div", flame, tag("p.detail", id="flame-detail")),
+            tag("div", id="lines"),
+        ),
+        tools=[button("PyTorch's frames", "all-frames", aria_pressed="false")],
+    )
+    yield card(
+        "Segments",
+        tag("p.moment", id="segments-moment"),
+        tag("canvas", id="segments", tabindex="0", role="slider", aria_label="Segment"),
+        tag("p.detail", id="segments-detail"),
+        id="segments-card",
+    )
+
+
+def _changes(comparison: dict[str, Any]) -> Markup:
+    kinds, head = ("name", "number", "number", "number"), ("before", "after", "change")
+    figures = [*changes.figure_rows(comparison), *changes.category_rows(comparison)]
+    lines = list(changes.line_rows(comparison))
+    return card(
+        "What changed",
+        _toned("p", changes.headline(comparison)),
+        tag(
+            "div.columns",
+            tag("div", table(figures, kinds, ("", *head))),
+            tag("div", table(lines, ("path", *kinds[1:]), ("line", *head)) if lines else None),
+        ),
+    )
+
+
+def _advice(report: Report) -> Markup | None:
+    items = [
+        tag("li", tag("b", action), tag(f"span.{entry['verdict'] or 'plain'}", outcome))
+        for entry in report["advice"]
+        for action, outcome in [advice.describe(entry)]
+    ]
+    return card("What would help (modelled)", tag("ol.advice", *items)) if items else None
+
+
+def _ranks(report: Report) -> Markup | None:
+    if message.is_log(report) or not ranks.has_many_cards(report):
+        return None
+    rows = [
+        (
+            ranks.name(report, device),
+            size(device["peak_allocated_bytes"]),
+            size(device["peak_reserved_bytes"]),
+        )
+        for device in report["devices"]
+    ]
+    return card(
+        "Each card's peak", table(rows, ("name", "number", "number"), ("", "allocated", "reserved"))
+    )
+
+
+def _ledger(entry: dict[str, Any]) -> Markup:
+    rows = [
+        tag(
+            "tr" if line.kind else "tr.sum",
+            tag("td.name", line.name),
+            tag("td.number", size(line.bytes)),
+            tag("td.note", line.note),
+        )
+        for line in ledger.lines(entry)
+    ]
+    return card(ledger.title(entry), tag("table.ledger", tag("tbody", *rows)))
+
+
+def _pinned(entry: dict[str, Any]) -> Markup | None:
+    rows = [
+        (
+            size(segment["stranded_bytes"]),
+            tag(
+                "div",
+                fragmentation.pinned_by(segment),
+                *(tag("small", fragmentation.holder(line)) for line in segment["holders"][:2]),
+            ),
+        )
+        for segment in entry["pinned"][:5]
+    ]
+    if not rows:
+        return None
+    return card(
+        f"Fragmentation of {entry['device']} {ledger.moment(entry)}",
+        tag("p.moment", fragmentation.summary(entry)),
+        table(rows, ("number", "wide")),
+    )
+
+
+def _notes(report: Report) -> Markup | None:
+    if message.is_log(report):
+        found = list(message.notes(report))
+    else:
+        found = list(notes.notes(report)) if ranks.shown_in_full(report) else []
+    return (
+        card("Assumptions and limits", tag("ul.notes", *(tag("li", n) for n in found)))
+        if found
+        else None
+    )

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstring>
+#include <string>
+
+#include "recording/reader.hpp"
+#include "recording/writer.hpp"
+
+namespace memfit {
+
+/// A Writer never throws, for a job's sake. Throws RecordingError if it has failed.
+inline void require_written(const Writer& writer, const std::string& path) {
+  if (writer.error() != 0) {
+    throw RecordingError("cannot write " + path + ": " + std::strerror(writer.error()) +
+                         ". Set TMPDIR to another folder");
+  }
+}
+
+}  // namespace memfit
