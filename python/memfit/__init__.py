@@ -5,6 +5,8 @@ The names in `__all__` are public, and every module whose name starts with an un
 
 import importlib
 
+from memfit import _start
+
 # Imported on first use, so that `import memfit` costs next to nothing.
 _HOMES = {
     "devices": "_machine",
@@ -17,6 +19,8 @@ _HOMES = {
     "explain": "_measure",
 }
 __all__ = list(_HOMES)
+
+_start.when_torch_is_imported()
 
 
 def __getattr__(name: str) -> object:

@@ -74,6 +74,7 @@ void Watcher::allocated(record::Allocation allocation, AllocatorTotals totals) {
   allocation.phase = phase();
   blocks_[allocation.address] = Block{.size = allocation.size};
   totals_.at(allocation.device).allocated += allocation.size;
+  peaks_.at(allocation.device) = std::max(peaks_.at(allocation.device), totals.allocated);
   clock_.request(allocation.requested);
   reconcile(allocation.device, totals);
   append(allocation);
@@ -225,6 +226,16 @@ StackId Watcher::backward_stack() {
 StackId Watcher::phase_stack() {
   const std::lock_guard lock(mutex_);
   return phases_.empty() ? 0 : phases_.back().stack;
+}
+
+Bytes Watcher::reserved(std::uint32_t device) {
+  const std::lock_guard lock(mutex_);
+  return totals_.at(device).reserved;
+}
+
+Bytes Watcher::peak_allocated(std::uint32_t device) {
+  const std::lock_guard lock(mutex_);
+  return peaks_.at(device);
 }
 
 void Watcher::stop(StopReason reason, StackId stack) {

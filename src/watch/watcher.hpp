@@ -72,6 +72,8 @@ class Watcher {
   [[nodiscard]] StackId backward_stack();
   /// The stack that began the innermost phase, or 0.
   [[nodiscard]] StackId phase_stack();
+  [[nodiscard]] Bytes reserved(std::uint32_t device);
+  [[nodiscard]] Bytes peak_allocated(std::uint32_t device);
   [[nodiscard]] std::uint64_t phases_begun() const { return phases_begun_; }
 
   void stop(StopReason reason, StackId stack);
@@ -129,6 +131,7 @@ class Watcher {
   std::unordered_map<StackKey, StackId, StackKeyHash> stacks_;
   std::map<Address, Block> blocks_;
   std::array<AllocatorTotals, kMaxDevices> totals_{};
+  std::array<Bytes, kMaxDevices> peaks_{};
   std::uint64_t allocations_ = 0;
   std::vector<OpenPhase> phases_;
   std::atomic<std::uint64_t> phases_begun_ = 0;

@@ -1,10 +1,11 @@
-"""memfit's code inside a predicted job, and the only code that touches PyTorch.
+"""memfit's code inside a job, and the only code that touches PyTorch.
 
-It runs in the job's own Python, so it uses the standard library, relative imports and the preloaded
-virtual GPU, and nothing else of memfit.
+It runs in the job's own Python, so it uses the standard library, relative imports and a native
+library, and nothing else of memfit.
 """
 
 import atexit
+import importlib
 import sys
 
 from . import imports
@@ -17,6 +18,33 @@ def start() -> None:
     for name in ("random", "numpy.random"):
         _seed_on_import(name)
     atexit.register(_finish)
+
+
+def start_measuring() -> None:
+    """The same for a real run, which memfit only watches."""
+    imports.around("torch", after=_attach_measuring)
+    atexit.register(_finish_measuring)
+
+
+def _attach_measuring() -> None:
+    try:
+        from . import process
+
+        process.start_recording()
+        process.contained(lambda: importlib.import_module(".measured", __name__).attach())()
+    except Exception as error:
+        print(f"memfit: cannot measure this process, which runs on: {error}", file=sys.stderr)
+
+
+def _finish_measuring() -> None:
+    try:
+        if hasattr(sys, "last_value"):
+            from . import process
+
+            process.start_recording()
+        _finish()
+    except Exception:  # It has been said at the start, or the report will show it.
+        return
 
 
 def _seed_on_import(name: str) -> None:

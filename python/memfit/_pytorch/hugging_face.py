@@ -15,12 +15,12 @@ _EVALUATE, _SAVE = "should_evaluate", "should_save"
 
 
 def watch() -> None:
-    imports.around("transformers.generation.utils", after=_watch_generation)
+    imports.around("transformers.generation.utils", after=watch_generation)
     if os.environ.get("MEMFIT_REACH_EVALUATION") == "1":
         imports.around("transformers.trainer", after=_watch_trainer)
 
 
-def _watch_generation() -> None:
+def watch_generation() -> None:
     """Were each token a step, the growing cache would look like a leak."""
     mixin = sys.modules["transformers.generation.utils"].GenerationMixin
     internals.wrap(mixin, "generate", phases.watch_generation)

@@ -6,17 +6,28 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
+
+from . import native, process
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _NEEDED = (
-    "_C._cuda_getArchFlags",
     "_C._dynamo.eval_frame.set_code_exec_strategy",
     "_C._dynamo.eval_frame._FrameAction.SKIP",
     "_C._dynamo.eval_frame._FrameExecStrategy",
+    "_C._is_tracing",
+    "_C.DisableTorchFunction",
+    "autograd._engine_run_backward",
+    "cuda._lazy_call",
+    "nn.Module._apply",
+    "utils._python_dispatch.is_traceable_wrapper_subclass",
+    "utils.data._utils.worker._worker_loop",
+)
+_NEEDED_TO_PREDICT = (
+    "_C._cuda_getArchFlags",
     "_C._dispatch_find_schema_or_throw",
     "_C._dispatch_get_registrations_for_dispatch_key",
     "_C._dispatch_get_all_op_names",
@@ -33,16 +44,11 @@ _NEEDED = (
     "_C._DisableAutocast",
     "_C._DisableFuncTorch",
     "_C._DisableTorchDispatch",
-    "_C.DisableTorchFunction",
-    "autograd._engine_run_backward",
-    "cuda._lazy_call",
-    "nn.Module._apply",
-    "utils._python_dispatch.is_traceable_wrapper_subclass",
 )
 
 
 def missing() -> str | None:
-    for path in _NEEDED:
+    for path in _NEEDED + (() if native.MEASURING else _NEEDED_TO_PREDICT):
         try:
             functools.reduce(getattr, path.split("."), torch)
         except AttributeError:
@@ -68,6 +74,11 @@ def never_compiled(function: _Function, *, callees: bool) -> _Function:
     return function
 
 
+def helper(function: _Function) -> _Function:
+    """For memfit's own work in the job's calls: never compiled, and no danger to a real job."""
+    return cast(_Function, never_compiled(process.contained(function), callees=True))
+
+
 def break_graph() -> None:
     torch._dynamo.graph_break()
 
@@ -88,6 +99,21 @@ def wrap_backward(wrapper: Callable[[Any], Any]) -> None:
 def wrap_module_conversion(wrapper: Callable[[Any], Any]) -> None:
     """`to`, `cuda`, `half` and the rest, once for each submodule."""
     wrap(torch.nn.Module, "_apply", wrapper)
+
+
+def wrap_loader_worker(wrapper: Callable[[Any], Any]) -> None:
+    """The main function of a DataLoader's worker process."""
+    wrap(torch.utils.data._utils.worker, "_worker_loop", wrapper)
+
+
+def is_tracing() -> bool:
+    return bool(torch._C._is_tracing())
+
+
+def is_watched(tensor: torch.Tensor) -> bool:
+    if native.MEASURING:
+        return tensor.is_cpu or tensor.is_cuda or tensor.is_mps or tensor.is_xpu
+    return tensor.is_cuda
 
 
 def own_tensors(module: torch.nn.Module) -> tuple[list[Any], list[Any]]:
@@ -112,7 +138,7 @@ def addresses(values: list[Any]) -> list[int]:
     found = []
     with torch._C.DisableTorchFunction():
         for value in values:
-            if not isinstance(value, torch.Tensor) or not value.is_cuda:
+            if not isinstance(value, torch.Tensor) or not is_watched(value):
                 continue
             if torch.utils._python_dispatch.is_traceable_wrapper_subclass(value):
                 found += addresses([getattr(value, name) for name in value.__tensor_flatten__()[0]])

@@ -1,4 +1,5 @@
-"""The virtual GPU's own entry points (agent_api.cpp and values.cpp in src/vgpu/job/)."""
+"""The entry points of the library that records this process: the virtual GPU in a predicted job
+(src/agent/api.cpp and src/vgpu/job/), and the hook library in a measured one."""
 
 import ctypes
 import enum
@@ -7,9 +8,11 @@ from collections.abc import Sequence
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-_process = ctypes.PyDLL(None)
-# False in a child that the job started without LD_PRELOAD.
-AVAILABLE = hasattr(_process, "memfit_attach")
+# The path of the hook library, in the copy of this package that `memfit measure` has loaded.
+MEASURING = os.environ["MEMFIT_MEASURE_LIBRARY"] if __package__ == "_memfit_measure" else ""
+_process = ctypes.PyDLL(MEASURING or None)
+# False in a child that a predicted job started without LD_PRELOAD.
+AVAILABLE = hasattr(_process, "memfit_begin")
 
 
 # These three mirror src/recording/records.hpp.
@@ -35,7 +38,7 @@ class Origin(enum.IntEnum):
 
 
 def _declare(name: str, result: Any, *arguments: Any, keeps_gil: bool = True) -> Any:
-    if not AVAILABLE:
+    if not hasattr(_process, f"memfit_{name}"):
         return lambda *_: None
     function = getattr(_process if keeps_gil else ctypes.CDLL(None), f"memfit_{name}")
     function.restype, function.argtypes = result, arguments

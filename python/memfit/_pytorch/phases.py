@@ -30,24 +30,22 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_at_boundaries: list[Callable[[bool], None]] = []
 
 
 def watch() -> None:
-    for helper in (
-        _begin_call,
-        _end_call,
-        _begin,
-        _end_backward,
-        _optimizer_created,
-        _before,
-        _after,
-    ):
-        internals.never_compiled(helper, callees=True)
+    internals.never_compiled(_before, callees=True)
+    internals.never_compiled(_after, callees=True)
     internals.wrap(torch.nn.Module, "__call__", _watch_calls)
     internals.wrap_backward(_watch_backward)
     internals.wrap(torch.optim.Optimizer, "__init__", _watch_construction)
     register_optimizer_step_pre_hook(_before)
     register_optimizer_step_post_hook(_after)
+
+
+def at_boundaries(callback: Callable[[bool], None]) -> None:
+    """Calls it as each phase begins and ends, with whether that phase could be part of a step."""
+    _at_boundaries.append(callback)
 
 
 def watch_generation(generate: Callable[..., Any]) -> Callable[..., Any]:
@@ -70,7 +68,8 @@ def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> 
         is_model = _begin_call(phase, module, (args, kwargs))
         try:
             result = call(module, *args, **kwargs)
-        except BaseException:
+        except BaseException as error:
+            process.hide_frame(error)
             _end_call(phase, module, completed=False)
             raise
         if not _end_call(phase, module, completed=is_model):
@@ -80,19 +79,23 @@ def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> 
     return call_watched
 
 
+@internals.helper
 def _begin_call(phase: Phase, module: torch.nn.Module, arguments: Any) -> bool:
-    is_model, shapes = roles.name_model(module), roles.name_inputs(arguments)
+    is_model = roles.name_model(module)
+    _boundary(is_model)
+    shapes = roles.name_inputs(arguments)
     # A job that evaluates before it trains must not be taken for one that only evaluates.
-    if source_matches(_TRAINING):
+    if not native.MEASURING and source_matches(_TRAINING):
         native.expect_training()
     _begin(phase, id(module), shapes if is_model else "")
     _thread.in_module = True
     return is_model
 
 
+@internals.helper
 def _end_call(phase: Phase, module: torch.nn.Module, completed: bool) -> bool:
     _thread.in_module = False
-    return bool(native.end(phase, id(module), completed))
+    return _end(phase, id(module), completed)
 
 
 @functools.cache
@@ -111,10 +114,11 @@ def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:
     def run_watched(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return run(*args, **kwargs)
-        _begin(Phase.BACKWARD, 0)
+        _begin_backward()
         try:
             result = run(*args, **kwargs)
-        except BaseException:
+        except BaseException as error:
+            process.hide_frame(error)
             _end_backward(completed=False)
             raise
         if not _end_backward(completed=True):
@@ -124,39 +128,73 @@ def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:
     return run_watched
 
 
+@internals.helper
+def _begin_backward() -> None:
+    _boundary(True)
+    _begin(Phase.BACKWARD, 0)
+
+
+@internals.helper
 def _end_backward(completed: bool) -> bool:
     native.wait_for_autograd()
     roles.name_gradients()
-    return bool(native.end(Phase.BACKWARD, 0, completed))
+    return _end(Phase.BACKWARD, 0, completed)
 
 
 def _watch_construction(construct: Callable[..., None]) -> Callable[..., None]:
     def construct_watched(optimizer: torch.optim.Optimizer, /, *args: Any, **kwargs: Any) -> None:
-        construct(optimizer, *args, **kwargs)
+        try:
+            construct(optimizer, *args, **kwargs)
+        except BaseException as error:
+            process.hide_frame(error)
+            raise
         _optimizer_created(optimizer)
 
     return construct_watched
 
 
+@internals.helper
 def _optimizer_created(optimizer: torch.optim.Optimizer) -> None:
     native.optimizer_created(id(optimizer))
     weakref.finalize(optimizer, native.optimizer_destroyed, id(optimizer)).atexit = False
 
 
 def _before(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    if torch.compiler.is_compiling():
-        # Traced, these hooks would never run. An optimizer's graph begins and ends here anyway.
+    if not torch.compiler.is_compiling():
+        _begin_update(optimizer)
+    # Traced, these hooks would never run. PyTorch's own optimizers break the graph here anyway,
+    # but another may be compiled whole, and a real job must stay as it is.
+    elif not native.MEASURING or type(optimizer).__module__.startswith("torch.optim."):
         internals.break_graph()
-    else:
-        roles.name_optimizer(optimizer)
-        _begin(Phase.OPTIMIZER, id(optimizer))
 
 
 def _after(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
     if not torch.compiler.is_compiling():
-        roles.name_optimizer(optimizer)
-        if not native.end(Phase.OPTIMIZER, id(optimizer), True):
-            process.stop()
+        _end_update(optimizer)
+
+
+@internals.helper
+def _begin_update(optimizer: torch.optim.Optimizer) -> None:
+    _boundary(True)
+    roles.name_optimizer(optimizer)
+    _begin(Phase.OPTIMIZER, id(optimizer))
+
+
+@internals.helper
+def _end_update(optimizer: torch.optim.Optimizer) -> None:
+    roles.name_optimizer(optimizer)
+    if not _end(Phase.OPTIMIZER, id(optimizer), True):
+        process.stop()
+
+
+def _boundary(is_work: bool) -> None:
+    for callback in _at_boundaries:
+        callback(is_work)
+
+
+def _end(phase: Phase, actor: int, completed: bool) -> bool:
+    _boundary(False)
+    return bool(native.end(phase, actor, completed))
 
 
 def _begin(phase: Phase, actor: int, input_shapes: str = "") -> None:

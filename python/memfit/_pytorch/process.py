@@ -4,17 +4,23 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import site
 import sys
 import sysconfig
 import traceback
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
-from . import native
+from . import hook, native, ranks
 from .native import Origin
+
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 
 _exit_now = os._exit
 _stopping = False
+_standing_down = False
+_at_finish: list[Callable[[], None]] = []
 
 
 class JobStopped(SystemExit):
@@ -35,11 +41,47 @@ def code_origins() -> dict[str, Origin]:
     return origins | {"<": Origin.FRAMEWORK, "<stdin>": Origin.USER, "<string>": Origin.LIBRARY}
 
 
+@functools.cache
+def start_recording() -> None:
+    """Of a measured job. A predicted one records from its first event."""
+    rank = ranks.from_environment()
+    folder, launch = os.environ["MEMFIT_MEASURE_FOLDER"], os.environ["MEMFIT_MEASURE_LAUNCH"]
+    # memfit/_measure/folder.py reads these names.
+    name = f"{f'rank{rank[0]}of{rank[1]}' if rank else 'process'}.{launch}.{os.uname().nodename}."
+    hook.load(native.MEASURING).record(os.fsencode(os.path.join(folder, name)))
+    native.describe(b"engine", b"measured")
+    if rank:
+        describe_rank(*rank)
+    describe()
+
+
+@functools.cache
+def describe_rank(rank: int, world_size: int) -> None:
+    native.describe(b"rank", b"%d" % rank)
+    native.describe(b"world_size", b"%d" % world_size)
+
+
+def describe_torch() -> None:
+    torch = sys.modules["torch"]
+    native.describe(b"torch_version", native.encode(torch.__version__))
+    if torch.version.cuda is not None:
+        native.describe(b"cuda_version", native.encode(torch.version.cuda))
+    native.set_code_origin(os.fsencode(torch.__path__[0] + os.sep), Origin.FRAMEWORK)
+
+
+def describe_allocator() -> None:
+    # Jobs set these themselves, as late as their first use of the device.
+    settings = next(filter(None, map(os.environ.get, _ALLOCATOR_VARIABLES)), "")
+    native.describe(b"allocator_settings", native.encode(settings))
+
+
 def describe() -> None:
     native.describe(b"python", os.fsencode(sys.executable))
     for prefix, origin in code_origins().items():
         native.set_code_origin(os.fsencode(prefix), origin)
     os._exit = _exit_recorded  # How multiprocessing ends a forked child.
+    if native.MEASURING:
+        return
     # PyTorch builds some eager operators with Triton, which needs both of these.
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
     if not compiler or not os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h")):
@@ -47,7 +89,49 @@ def describe() -> None:
         native.assume(b"no_compiler")
 
 
+def contained(work: Callable[..., Any]) -> Callable[..., Any]:
+    """In a measured job, a fault in `work` ends the watching and nothing else."""
+    if not native.MEASURING:
+        return work
+
+    def work_contained(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return None if _standing_down else work(*args, **kwargs)
+        except Exception as error:
+            if not _is_own(error):
+                raise
+            stand_down()
+            hook.load(native.MEASURING).fail(native.encode(f"{type(error).__name__}: {error}"))
+            return None
+
+    return work_contained
+
+
+def _is_own(error: Exception) -> bool:
+    """False for what a signal handler of the job has raised, as for a time limit."""
+    handlers = map(signal.getsignal, signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    return not any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def stand_down() -> None:
+    global _standing_down
+    _standing_down = True
+
+
+def hide_frame(error: BaseException) -> None:
+    """Keeps the wrapper that has caught `error` out of the job's traceback."""
+    if error.__traceback__ is not None:
+        error.__traceback__ = error.__traceback__.tb_next
+
+
+def at_finish(callback: Callable[[], None]) -> None:
+    _at_finish.append(contained(callback))
+
+
 def finish(error: BaseException | None) -> None:
+    for callback in _at_finish:
+        callback()
     if error is not None:
         if "torch" not in sys.modules:
             describe()
@@ -61,9 +145,11 @@ def finish(error: BaseException | None) -> None:
     native.finish()
 
 
-def stop() -> NoReturn:
-    """Ends the job: politely the first time, and at once if it carries on regardless."""
+def stop() -> None:
+    """Ends a predicted job: politely the first time, and at once if it carries on regardless."""
     global _stopping
+    if native.MEASURING:
+        return
     if _stopping:
         leave(0)
     _stopping = True
@@ -83,5 +169,7 @@ def leave(status: int) -> NoReturn:
 
 
 def _exit_recorded(status: int) -> NoReturn:
+    for callback in _at_finish:
+        callback()
     native.exiting(status & 0xFF)
     _exit_now(status)

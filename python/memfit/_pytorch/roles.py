@@ -6,15 +6,19 @@ from typing import Any
 
 import torch
 
-from . import internals, native
+from . import internals, native, process
 from .native import Category
 
 # Bounds the search for tensors in arguments, which may be any of the job's objects.
 _DEPTH = 3
 _ITEMS = 256
 _SHAPES = 4
+_FIRST_ROUNDS = 8
+_LATER_ROUNDS = 64
 
 _called: "weakref.WeakValueDictionary[int, torch.nn.Module]" = weakref.WeakValueDictionary()
+_is_model: dict[int, bool] = {}
+_rounds: dict[int, int] = {}
 
 
 def watch() -> None:
@@ -24,20 +28,23 @@ def watch() -> None:
         def convert_watched(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
             try:
                 return convert(module, *args, **kwargs)
+            except BaseException as error:
+                process.hide_frame(error)
+                raise
             finally:
                 if not torch.compiler.is_compiling():
-                    _name_modules([module])
+                    _name_module(module)
 
         return convert_watched
 
     def registered(module: torch.nn.Module, name: str, parameter: Any) -> None:
         if not torch.compiler.is_compiling():
-            _name(Category.PARAMETERS, [parameter])
+            _name_parameter(parameter)
 
     def restoring(restore: Any) -> Any:
         def restore_watched(module: torch.nn.Module, state: Any) -> None:
             restore(module, state)  # `copy.deepcopy` and `pickle`.
-            _name_modules([module])
+            _name_module(module)
 
         return restore_watched
 
@@ -46,27 +53,47 @@ def watch() -> None:
     torch.nn.modules.module.register_module_parameter_registration_hook(
         internals.never_compiled(registered, callees=True)
     )
-    internals.never_compiled(_name_modules, callees=True)
+
+
+@internals.helper
+def _name_module(module: torch.nn.Module) -> None:
+    _name_modules([module])
+
+
+@internals.helper
+def _name_parameter(parameter: Any) -> None:
+    _name(Category.PARAMETERS, [parameter])
 
 
 def name_model(root: torch.nn.Module) -> bool:
     """Returns whether the module is a model: a loss or a transform has no parameters."""
-    _called[id(root)] = root
-    parameters = _name_modules(internals.submodules(root))
-    native.parameters_called(internals.addresses(parameters))
-    return any(parameter is not None for parameter in parameters)
+    if _called.get(id(root)) is not root:
+        _called[id(root)] = root
+        _rounds.pop(id(root), None)
+    if _is_due(id(root)):
+        parameters = _name_modules(internals.submodules(root))
+        if not native.MEASURING:
+            native.parameters_called(internals.addresses(parameters))
+        _is_model[id(root)] = any(parameter is not None for parameter in parameters)
+    return _is_model[id(root)]
 
 
 def name_inputs(arguments: Any) -> str:
     """Returns their shapes."""
+    if internals.is_tracing():  # Sizes are tensors there, and reading them warns.
+        return ""
     leaves = _leaves(arguments, _DEPTH + 1)
     _name(Category.INPUTS, leaves)
-    dense = (t for t in leaves if type(t) is torch.Tensor and t.is_cuda and not t.is_nested)
+    dense = (
+        t for t in leaves if type(t) is torch.Tensor and internals.is_watched(t) and not t.is_nested
+    )
     shapes = dict.fromkeys("x".join(map(str, tensor.shape)) for tensor in dense if tensor.dim())
     return " ".join(list(shapes)[:_SHAPES])
 
 
 def name_gradients() -> None:
+    if not _is_due(0):
+        return
     modules = {
         id(part): part for root in list(_called.values()) for part in internals.submodules(root)
     }
@@ -74,10 +101,20 @@ def name_gradients() -> None:
 
 
 def name_optimizer(optimizer: torch.optim.Optimizer) -> None:
+    if not _is_due(id(optimizer)):
+        return
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     _name(Category.OPTIMIZER, [x for state in optimizer.state.values() for x in _leaves(state, 2)])
     _name(Category.PARAMETERS, parameters)
     _name_gradients(parameters)
+
+
+def _is_due(owner: int) -> bool:
+    """A real job is not slowed by this in every step. A block's life tells what it is for, too."""
+    if not native.MEASURING:
+        return True
+    rounds = _rounds[owner] = _rounds.get(owner, 0) + 1
+    return rounds <= _FIRST_ROUNDS or rounds % _LATER_ROUNDS == 0
 
 
 def _name_gradients(parameters: Iterable[Any]) -> None:

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "agent/python_stack.hpp"
-#include "catalogue/visibility.hpp"
+#include "machine/nvidia/mask.hpp"
 #include "vgpu/entry.hpp"
 
 namespace memfit::agent {
@@ -42,6 +42,7 @@ namespace memfit::vgpu {
 namespace {
 
 std::array<std::atomic<bool>, kMaxDevices> active{};
+std::atomic<bool> cards_fixed = false;
 
 }  // namespace
 
@@ -76,10 +77,13 @@ const std::vector<int>& visible_cards() {
     if (visible.empty() && mask != nullptr) {
       watcher().note("hidden_by", mask);
     }
+    cards_fixed = true;
     return visible;
   }());
   return cards;
 }
+
+bool cards_are_fixed() { return cards_fixed; }
 
 int check_device(int device) {
   if (visible_cards().empty()) {

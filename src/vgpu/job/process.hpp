@@ -29,6 +29,8 @@ void assume(const std::string& kind);
 
 /// The card behind each CUDA ordinal. CUDA_VISIBLE_DEVICES is read once, as the driver does.
 const std::vector<int>& visible_cards();
+/// Whether it has been read.
+bool cards_are_fixed();
 /// `cudaErrorNoDevice` or `cudaErrorInvalidDevice` unless `device` is a visible ordinal.
 int check_device(int device);
 int& current_device();

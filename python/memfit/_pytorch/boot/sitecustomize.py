@@ -1,4 +1,4 @@
-"""Python runs this at start-up in every process of a predicted job, through PYTHONPATH.
+"""Python runs this at start-up in every process of a job, through PYTHONPATH.
 
 The job may live in another environment, where memfit is not installed, so the package above this
 folder is loaded by its path.
@@ -8,6 +8,12 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+
+# Each command has its own copy of the package, since one can run inside the other.
+_COMMANDS = (
+    ("MEMFIT_VGPU_RECORDING_DIR", "_memfit_pytorch", "start"),
+    ("MEMFIT_MEASURE_LIBRARY", "_memfit_measure", "start_measuring"),
+)
 
 
 def _run(spec: importlib.machinery.ModuleSpec | None) -> None:
@@ -19,8 +25,10 @@ def _run(spec: importlib.machinery.ModuleSpec | None) -> None:
 def _start() -> None:
     here = os.path.dirname(os.path.realpath(__file__))
     package = os.path.join(os.path.dirname(here), "__init__.py")
-    _run(importlib.util.spec_from_file_location("_memfit_pytorch", package))
-    sys.modules["_memfit_pytorch"].start()
+    for variable, name, start in _COMMANDS:
+        if variable in os.environ:
+            _run(importlib.util.spec_from_file_location(name, package))
+            getattr(sys.modules[name], start)()
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     _run(importlib.machinery.PathFinder.find_spec("sitecustomize"))  # The one that this hides.
 

@@ -1,0 +1,1 @@
+"""Reads the peak of each kind of allocator, with one meaning for all."""

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/timeline.hpp"
+
+namespace memfit {
+
+/// The processes of a measured job that did its work. Launchers and helpers have tensors on the CPU
+/// too, but make no steps and use no accelerator. Recordings of other engines pass unchanged.
+std::vector<Timeline> without_helpers(std::vector<Timeline> processes);
+
+/// Of measured processes that share a rank or have none, as in a sweep, keeps the one that took
+/// most. Its property `other_workers` counts the rest.
+std::vector<Timeline> one_for_each_rank(std::vector<Timeline> processes);
+
+}  // namespace memfit

@@ -1,0 +1,97 @@
+// Records the caching allocator of a real CUDA or ROCm device.
+#include <utility>
+
+#include "agent/c10.hpp"
+#include "hook/imports.hpp"
+#include "hook/recorder.hpp"
+#include "hook/stacks.hpp"
+
+namespace memfit::hook {
+namespace {
+
+using agent::C10Device;
+
+DeviceKind kind = DeviceKind::cuda;
+void (*next_usage)(void*, std::int64_t, std::size_t, std::size_t, C10Device) = nullptr;
+void (*next_failure)(std::int64_t, std::size_t, std::size_t, C10Device) = nullptr;
+
+/// Tells one of PyTorch's calls from the next, also on the autograd thread.
+using Call = std::pair<std::uint64_t, std::uint64_t>;
+thread_local std::optional<Call> failed_in;
+thread_local int failures = 0;
+
+Call this_call() { return {calls_returned(), agent::watcher().phases_begun()}; }
+
+bool is_recorded(C10Device device) {
+  if ((device.type != C10Device::kCuda && device.type != C10Device::kHip) || device.index < 0 ||
+      static_cast<std::uint8_t>(device.index) >= kCpuDevice) {
+    return false;
+  }
+  join_recording();
+  if (is_recording()) {
+    use_device(static_cast<std::uint8_t>(device.index), kind);
+  }
+  return is_recording();
+}
+
+void on_allocation(std::uint32_t device, Address address, Bytes size, AllocatorTotals totals) {
+  // An operator that goes on after a failure, as cuDNN does with less workspace, has not failed.
+  if (failed_in && std::exchange(failed_in, std::nullopt) == this_call()) {
+    for (; failures > 0; --failures) {
+      agent::watcher().retract_out_of_memory();
+    }
+  }
+  const agent::Request asked = agent::take_request(size);
+  agent::watcher().allocated({device, address, size, asked.size, asked.stream, asked.stack},
+                             totals);
+}
+
+void on_failure(std::uint32_t device, Bytes size, AllocatorTotals totals) {
+  const agent::Request asked = agent::take_request(size);
+  const std::optional<Bytes> free = note_exhaustion(device, totals.reserved);
+  // The allocator asks the driver for at most this much more than a block.
+  constexpr Bytes kMostPadding = 20 * kMiB;
+  agent::watcher().out_of_memory({.device = device,
+                                  .requested = asked.size,
+                                  .stack = asked.stack,
+                                  .refused_by_driver = !free || *free < size + kMostPadding},
+                                 totals);
+  failures = std::exchange(failed_in, this_call()) == this_call() ? failures + 1 : 1;
+}
+
+void report_usage(void* block, std::int64_t change, std::size_t allocated, std::size_t reserved,
+                  C10Device device) {
+  contain([&] {
+    const auto index = static_cast<std::uint8_t>(device.index);
+    if (is_recorded(device)) {
+      if (change > 0) {
+        on_allocation(index, agent::address_of(block), change, {allocated, reserved});
+      } else {
+        agent::watcher().freed(index, agent::address_of(block), {allocated, reserved});
+      }
+    }
+  });
+  next_usage(block, change, allocated, reserved, device);
+}
+
+void report_failure(std::int64_t size, std::size_t allocated, std::size_t reserved,
+                    C10Device device) {
+  contain([&] {
+    if (is_recorded(device)) {
+      on_failure(static_cast<std::uint8_t>(device.index), size, {allocated, reserved});
+    }
+  });
+  next_failure(size, allocated, reserved, device);
+}
+
+}  // namespace
+
+MEMFIT_EXPORT bool memfit_tap_allocator(bool is_rocm) {
+  kind = is_rocm ? DeviceKind::rocm : DeviceKind::cuda;
+  const char* library = is_rocm ? "libc10_hip.so" : "libc10_cuda.so";
+  return agent::note_requests(library).empty() &&
+         redirect(library, MEMFIT_REPORT_FAILURE, &report_failure, next_failure) &&
+         redirect(library, MEMFIT_REPORT_USAGE, &report_usage, next_usage);
+}
+
+}  // namespace memfit::hook
