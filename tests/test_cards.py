@@ -119,6 +119,7 @@ def test_a_similar_card_is_not_taken_for_a_listed_one(typed):
         TEXT.encode("utf-16"),
         TEXT.encode("cp1252"),
         CARD | {"compute_capability": 8.6, "sm_count": "84", "total_bytes": 24.0 * GIB},
+        CARD | {"workspace_bytes": {"cublas": {"value": 8519680, "source": "selfcheck"}}},
         CARD | {"format": 1, "l2_bytes": None, "sm_count": {"value": 84, "source": "the box"}},
     ],
 )

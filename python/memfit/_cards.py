@@ -70,6 +70,7 @@ def _read(path: Path) -> Card:
     version = fields.pop("format", _FORMAT)
     if version != _FORMAT:
         raise CardError(f"its format is {version!r}, and this memfit reads format {_FORMAT}")
+    fields.pop("workspace_bytes", None)  # `memfit selfcheck` writes it, for the record only.
     card = Card()
     card.id = path.stem.encode(errors="replace").decode()
     sources = {}

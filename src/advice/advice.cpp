@@ -19,7 +19,7 @@ constexpr std::array kOtherOptions = {"max_split_size_mb:128", "max_split_size_m
 constexpr int kFirstModernCapability = 80;
 
 std::int64_t difference(Bytes before, Bytes after) {
-  return static_cast<std::int64_t>(before) - static_cast<std::int64_t>(after);
+  return static_cast<std::int64_t>(before - after);
 }
 
 class Adviser {

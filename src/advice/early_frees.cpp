@@ -10,6 +10,7 @@ namespace memfit::advice {
 namespace {
 
 constexpr std::size_t kMostCandidates = 4;
+constexpr std::ptrdiff_t kNearestLosses = 64;  // Keeps the search for logits linear.
 
 bool is_call(Phase phase) { return phase == Phase::forward || phase == Phase::inference; }
 
@@ -32,16 +33,24 @@ struct Boundary {
 };
 
 // In training, that is the end of a step, or of a backward pass whose gradients accumulate. Where
-// nothing trains, a step is a call, and its result is needed until the next.
+// nothing trains, a call's result is needed until the next call.
 std::vector<Boundary> find_boundaries(const Trace& trace, bool trains) {
   std::vector<Boundary> boundaries;
+  const auto evaluates = [&](std::size_t index) {
+    return index < trace.spans.size() && trace.spans[index].phase == Phase::inference;
+  };
   for (std::size_t index = 1; index < trace.spans.size(); ++index) {
     const Span& before = trace.spans[index - 1];
     const Span& call = trace.spans[index];
     const auto step = std::ranges::lower_bound(trace.step_ends, before.end);
     const bool new_step = step != trace.step_ends.end() && *step <= call.begin;
-    if (is_call(call.phase) && (new_step || before.phase == Phase::backward)) {
-      boundaries.push_back({trains ? before.end : call.begin, call.begin});
+    // One or two calls without gradients are a teacher's or a target network's.
+    const bool in_evaluation =
+        trains && evaluates(index - 1) &&
+        ((evaluates(index - 2) && (evaluates(index) || evaluates(index - 3))) ||
+         (evaluates(index) && evaluates(index + 1)));
+    if (is_call(call.phase) && (new_step || in_evaluation || before.phase == Phase::backward)) {
+      boundaries.push_back({is_call(before.phase) ? call.begin : before.end, call.begin});
     }
   }
   if (trains && !is_call(trace.spans.back().phase) && trace.spans.back().end != kNever) {
@@ -53,11 +62,7 @@ std::vector<Boundary> find_boundaries(const Trace& trace, bool trains) {
 class Finder {
  public:
   Finder(const Trace& trace, const StackTable& stacks)
-      : trace_(trace),
-        stacks_(stacks),
-        module_frame_(stacks, "_call_impl"),
-        trains_(std::ranges::count(trace.spans, Phase::backward, &Span::phase) > 0),
-        boundaries_(find_boundaries(trace, trains_)) {}
+      : trace_(trace), stacks_(stacks), module_frame_(stacks, "_call_impl") {}
 
   std::vector<Candidate> find() {
     survey();
@@ -93,6 +98,12 @@ class Finder {
   };
 
   void survey() {
+    for (const Span& span : trace_.spans) {
+      if (span.phase == Phase::backward) {
+        backwards_.push_back(span.begin);
+      }
+    }
+    boundaries_ = find_boundaries(trace_, !backwards_.empty());
     FrameFinder loss_frame(stacks_, "cross_entropy");
     std::set<StackId> backward_stacks;
     for (const Tensor& tensor : trace_.tensors) {
@@ -117,11 +128,12 @@ class Finder {
     }
     const bool meets_next_call = tensor.death > boundary->next_call;
     if (tensor.category == Category::gradients) {
-      // Gradients that accumulate are freed only after a further step.
+      // Gradients of an earlier step that are dropped only just before the backward pass.
       const auto next = span_after(trace_, tensor.death);
       const bool reset = next != trace_.spans.end() && next->phase == Phase::backward &&
                          phase_of(trace_, tensor.death) == Phase::none;
-      if (reset && tensor.death > step_end_before(tensor.death)) {
+      if (reset && tensor.birth < step_end_before(tensor.death) &&
+          step_end_before(tensor.death) < tensor.death) {
         add(id, step_end_before(tensor.death), {Kind::zero_grad}, tensor);
       }
       return;
@@ -139,7 +151,7 @@ class Finder {
       if (outlives_next) {
         add(id, trace_.spans.front().begin, free_change(When::before_first_step), tensor);
       }
-    } else if (const std::optional<Moment> backward = backward_without(tensor)) {
+    } else if (const std::optional<Moment> backward = backward_without(tensor, boundary->moment)) {
       add(id, *backward, free_change(When::before_backward), tensor);
     } else if (meets_next_call && (!loose || outlives_next)) {
       add(id, boundary->moment, free_change(When::after_step), tensor);
@@ -155,20 +167,19 @@ class Finder {
 
   // Cross entropy keeps its own result for the backward pass, and not the logits. They are known by
   // their size, which a cast may have doubled and a shift by one token cut a little.
-  [[nodiscard]] std::optional<Moment> backward_without(const Tensor& tensor) const {
-    if (!trains_ || losses_.empty() || losses_.back().moment < tensor.birth) {
+  [[nodiscard]] std::optional<Moment> backward_without(const Tensor& tensor,
+                                                       Moment iteration_end) const {
+    const auto backward = std::ranges::upper_bound(backwards_, tensor.birth);
+    if (backward == backwards_.end() || *backward > iteration_end) {
       return std::nullopt;
     }
-    const auto backward = std::find_if(span_after(trace_, tensor.birth), trace_.spans.end(),
-                                       [](const Span& span) { return !is_call(span.phase); });
-    if (backward == trace_.spans.end() || backward->phase != Phase::backward) {
-      return std::nullopt;
-    }
-    for (auto loss = std::ranges::upper_bound(losses_, tensor.birth, {}, &Loss::moment);
-         loss != losses_.end() && loss->moment < backward->begin; ++loss) {
+    const auto first = std::ranges::upper_bound(losses_, tensor.birth, {}, &Loss::moment);
+    for (auto loss = first;
+         loss != losses_.end() && loss->moment < *backward && loss - first < kNearestLosses;
+         ++loss) {
       for (const Bytes size : {tensor.requested, 2 * tensor.requested}) {
         if (loss->size <= size && loss->size >= size - size / 8) {
-          return backward->begin;
+          return *backward;
         }
       }
     }
@@ -202,7 +213,7 @@ class Finder {
   const Trace& trace_;
   const StackTable& stacks_;
   FrameFinder module_frame_;
-  bool trains_;
+  std::vector<Moment> backwards_;
   std::vector<Boundary> boundaries_;
   std::vector<Loss> losses_;
   std::set<Location> backward_lines_;

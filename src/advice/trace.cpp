@@ -68,6 +68,7 @@ class Builder {
   }
 
   void on(const record::Allocation& made) {
+    live_.erase(made.address);  // Its free is missing.
     if (made.device == card_.index) {
       live_[made.address] = {static_cast<TensorId>(trace_.tensors.size()), made.size};
       last_stream_ = made.stream;

@@ -31,8 +31,8 @@ std::vector<PieceId> cached_pieces(const BlockPool& pool) {
 CachingAllocator::CachingAllocator(const Options& options)
     : options_(options), settings_(Settings::parse(options.settings)) {
   if (settings_.memory_fraction && options.capacity && options.total > 0) {
-    own_limit_ =
-        static_cast<Bytes>(*settings_.memory_fraction * static_cast<double>(options.total));
+    own_limit_ = static_cast<Bytes>(*settings_.memory_fraction *
+                                    static_cast<double>(std::min(options.total, kLargestRequest)));
   }
 }
 
@@ -58,7 +58,8 @@ void CachingAllocator::put_back(const Block& block) {
 }
 
 bool CachingAllocator::driver_has(Bytes size) const {
-  return totals().reserved + size <= options_.capacity.value_or(kLargestRequest);
+  return totals().reserved + size <=
+         std::min(options_.capacity.value_or(kLargestRequest), kLargestRequest);
 }
 
 Bytes CachingAllocator::segment_size(const BlockPool& pool) const {

@@ -8,7 +8,7 @@ namespace {
 
 using State = Piece::State;
 
-constexpr Bytes kTotalIfUnknown = Bytes{1} << 42;
+constexpr Bytes kLargestTotal = Bytes{1} << 42;
 
 bool has_room(const BlockPool& pool, PieceId first, Bytes size) {
   Bytes room = 0;
@@ -48,7 +48,7 @@ PieceId CachingAllocator::room_to_expand(const Request& request) {
       return first;
     }
   }
-  const Bytes total = options_.total > 0 ? options_.total : kTotalIfUnknown;
+  const Bytes total = options_.total > 0 ? std::min(options_.total, kLargestTotal) : kLargestTotal;
   // The first is PyTorch's size. The second matters only where the card's limit is lifted.
   const Bytes length = std::max(total + total / 8, request.size);
   const PieceId id = new_segment(request, round_up(length, segment_size(pool)));

@@ -14,7 +14,7 @@ constexpr Bytes kLargeHeap = 1024 * kMiB;
 
 MpsAllocator::MpsAllocator(const Options& options) {
   if (options.capacity) {
-    const auto working_set = static_cast<double>(*options.capacity);
+    const auto working_set = static_cast<double>(std::min(*options.capacity, kLargestRequest));
     low_watermark_ = static_cast<Bytes>(kLowWatermarkRatio * working_set);
     high_watermark_ = static_cast<Bytes>(kHighWatermarkRatio * working_set);
   }

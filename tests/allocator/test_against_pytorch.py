@@ -17,7 +17,7 @@ SNAPSHOTS = Path(os.environ.get("MEMFIT_TEST_DATA", ROOT.parent / "shared"), "me
 # within a process come last.
 SETTINGS = [
     ("expandable_segments:False", 1.0),
-    ("max_split_size_mb:20", 1.0),
+    ("max_split_size_mb:21", 1.0),
     ("max_split_size_mb:64", 1.0),
     ("roundup_power2_divisions:4", 1.0),
     ("roundup_power2_divisions:[4:2, 32:8, 64:16, >:16]", 1.0),
@@ -28,9 +28,9 @@ SETTINGS = [
     ("expandable_segments:True", 0.7),
     ("expandable_segments:False", 0.7),
     ("garbage_collection_threshold:0.5", 0.8),
-    ("max_split_size_mb:32,max_non_split_rounding_mb:100", 1.0),
-    ("large_segment_size_mb:32,max_non_split_rounding_mb:32", 1.0),
-    ("large_segment_size_mb:32,expandable_segments:True", 1.0),
+    ("max_split_size_mb:32,max_non_split_rounding_mb:100", 0.99),
+    ("large_segment_size_mb:32,max_non_split_rounding_mb:32", 0.99),
+    ("large_segment_size_mb:32,expandable_segments:True", 0.99),
 ]
 SEEDS = 2
 

@@ -40,8 +40,9 @@ def show_card(card: Card) -> None:
         ("Capacity", size(card.total_bytes), "total_bytes"),
         ("Context overhead", _overhead(card), "overhead_bytes"),
     ):
+        source = card.sources.get(key, "" if value == "unknown" else "no source given")
         if value:
-            table.add_row(label, str(value), printable(card.sources.get(key, "no source given")))
+            table.add_row(label, str(value), printable(source))
     screen = console(stderr=False)
     screen.print(printable(f"{card.id}: {card.name}"), style="bold")
     screen.print(table)

@@ -66,7 +66,8 @@ def main():
         except (RuntimeError, ValueError):
             traces.append(None)
             continue
-        torch.cuda.set_per_process_memory_fraction(case["fraction"])
+        if case["fraction"] < 1:
+            torch.cuda.set_per_process_memory_fraction(case["fraction"])
         traces.append(trace(case["seed"], case["length"], streams))
     with open(sys.argv[2], "w") as file:
         json.dump({"torch": torch.__version__, "traces": traces}, file)
