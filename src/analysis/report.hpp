@@ -105,6 +105,7 @@ struct Report {
   Engine engine = Engine::virtual_gpu;
   std::optional<Problem> problem;
   std::optional<std::string> recording;  // The file of the process that the report is about.
+  std::optional<std::string> unlimited_recording;  // Of the same rank, after it ran out.
   std::map<std::string, std::vector<std::string>> properties;
   std::uint64_t steps = 0;
   StepKind step_kind = StepKind::forward;

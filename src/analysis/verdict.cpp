@@ -95,6 +95,10 @@ void add_need(Report& report, const Job& unlimited, const Catalogue& catalogue) 
     return;
   }
   report.devices = describe_devices(unlimited, Figures::whole);
+  const auto same_rank = std::ranges::find(unlimited.ranks, report.rank, &Ending::rank);
+  if (same_rank != unlimited.ranks.end()) {
+    report.unlimited_recording = same_rank->timeline.path;
+  }
   for (DeviceReport& device : report.devices) {
     device.card.limited = true;
     report.oom->needed = std::max(report.oom->needed, device.total());

@@ -12,21 +12,6 @@ constexpr std::array kKinds = {"allocator_settings", "foreach",       "fused", "
                                "combination",        "checkpointing", "card"};
 constexpr std::array kWhen = {"before_first_step", "before_backward", "after_step"};
 
-constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
-
-template <typename Names, typename Enum>
-const char* name(const Names& names, Enum value) {
-  return names.at(static_cast<std::size_t>(value));
-}
-
-nb::dict located(const std::optional<Location>& location) {
-  nb::dict out;
-  out["file"] = location ? text(location->file) : nb::none();
-  out["line"] = location ? nb::cast(location->line) : nb::none();
-  out["function"] = location ? text(location->function) : nb::none();
-  return out;
-}
-
 nb::dict convert(const advice::Change& change) {
   nb::dict out = located(change.location);
   out["kind"] = name(kKinds, change.kind);

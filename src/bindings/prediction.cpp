@@ -1,3 +1,4 @@
+#include "analysis/largest.hpp"
 #include "analysis/progress.hpp"
 #include "analysis/verdict.hpp"
 #include "bindings/bindings.hpp"
@@ -21,7 +22,11 @@ void construct_run(Run* run, const std::vector<Path>& recordings, std::optional<
 
 nb::tuple judge_run(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue) {
   const Report report = judge(run, second, catalogue);
-  return nb::make_tuple(to_python(report), std::optional<Path>(report.recording));
+  const nb::dict out = to_python(report);
+  if (report.unlimited_recording) {
+    out["unlimited_recording"] = Path(*report.unlimited_recording);  // For the caller to take out.
+  }
+  return nb::make_tuple(out, std::optional<Path>(report.recording));
 }
 
 nb::tuple judge_saved(const std::vector<Path>& recordings, const Catalogue& catalogue) {
@@ -52,6 +57,12 @@ void bind_prediction(nb::module_& module) {
       .def_prop_ro("steps", &Progress::steps)
       .def_prop_ro("peak_reserved_bytes", &Progress::peak_reserved)
       .def_prop_ro("over", &Progress::over);
+
+  nb::class_<LargestSearch>(module, "LargestSearch")
+      .def(nb::init<std::int64_t, std::int64_t>())
+      .def("next", &LargestSearch::next)
+      .def("fitted", &LargestSearch::fitted)
+      .def("failed", &LargestSearch::failed);
 
   module.def("judge", &judge_run, nb::arg("run"), nb::arg("second").none(), nb::arg("catalogue"));
   module.def("judge_saved", &judge_saved, nb::arg("recordings"), nb::arg("catalogue"));

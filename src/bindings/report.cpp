@@ -8,26 +8,12 @@
 namespace memfit::bindings {
 namespace {
 
-constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
 constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error"};
 constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
 constexpr std::array kDeviceKinds = {"cuda", "rocm", "xpu", "mps", "cpu"};
 constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
 constexpr std::array kCategories = {"parameters", "gradients",   "optimizer", "activations",
                                     "inputs",     "temporaries", "workspace", "other"};
-
-template <typename Names, typename Enum>
-const char* name(const Names& names, Enum value) {
-  return names.at(static_cast<std::size_t>(value));
-}
-
-nb::dict located(const std::optional<Location>& location) {
-  nb::dict out;
-  out["file"] = location ? text(location->file) : nb::none();
-  out["line"] = location ? nb::cast(location->line) : nb::none();
-  out["function"] = location ? text(location->function) : nb::none();
-  return out;
-}
 
 std::vector<std::vector<std::uint64_t>> parse_shapes(const std::string& shapes) {
   std::vector<std::vector<std::uint64_t>> parsed;
@@ -213,7 +199,8 @@ nb::dict to_python(const Report& report) {
   // Only the launcher of a prediction knows these.
   out["card"] = nb::none();
   out["shares_host_memory"] = nb::none();
-  for (const char* key : {"advice", "writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
+  for (const char* key :
+       {"advice", "writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
     out[key] = nb::list();
   }
   return out;

@@ -23,6 +23,7 @@ std::optional<Sentry::Alarm> Sentry::check(const ProcessTree& job, Clock::time_p
     if (!first_death_) {
       first_death_ = now;
       survivors_ = roll.waiting;
+      survivors_.insert(survivors_.end(), roll.busy.begin(), roll.busy.end());
     }
     return now - *first_death_ >= kGrace ? std::optional(Alarm{}) : std::nullopt;
   }

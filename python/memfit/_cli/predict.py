@@ -1,16 +1,18 @@
 """`memfit predict`"""
 
 import argparse
+import dataclasses
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from memfit import _cards
-from memfit._cli import job, outputs
+from memfit._cli import job, largest, outputs
 from memfit._core.catalogue import Card, CardError
 from memfit._errors import MemfitError, UsageError
 from memfit._predict.paths import VIRTUAL_GPU
-from memfit._predict.prediction import predict
+from memfit._predict.prediction import Prediction, predict
 from memfit._predict.request import Request, virtual_uuids
 from memfit._report.problems import WITHOUT_VIRTUAL_GPU
 from memfit._report.progress import ProgressLog
@@ -55,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help=f"auto (the default) stops once memory has settled, or after {_AUTO_STEPS} steps",
     )
+    largest.add_to(parser, "find the largest value that fits, for {VAR} in the job's arguments")
     add(
         "--timeout",
         metavar="SECONDS",
@@ -84,9 +87,23 @@ def run(arguments: argparse.Namespace) -> int:
         f"running the job on a virtual {request.card.name}"
         + ("" if request.limited else " without a limit")
     )
-    with predict(request, arguments.timeout, log) as prediction:
+    with _predicting(request, arguments, log) as prediction:
         outputs.deliver(arguments, prediction.report, prediction.recording)
     return _EXIT_CODES[prediction.report["verdict"]]
+
+
+def _predicting(
+    request: Request, arguments: argparse.Namespace, log: ProgressLog
+) -> AbstractContextManager[Prediction]:
+    if (values := arguments.largest) is None:
+        return predict(request, arguments.timeout, log)
+
+    def probe(value: int) -> AbstractContextManager[Prediction]:
+        command = [word.replace(f"{{{values.name}}}", str(value)) for word in request.command]
+        one = dataclasses.replace(request, command=command, thorough=value == values.least)
+        return predict(one, arguments.timeout, ProgressLog())
+
+    return largest.search(values, probe, log)
 
 
 def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
@@ -96,6 +113,11 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
     if arguments.gpu is None and any(word.split("=")[0] == "--gpu" for word in arguments.job):
         log.warn("--gpu comes after the script, so it goes to the job and not to memfit")
     _check_cluster(arguments, command)
+    if values := arguments.largest:
+        if card is None:
+            raise UsageError("--largest needs a card to fill: name one with --gpu")
+        if not any(f"{{{values.name}}}" in word for word in command):
+            raise UsageError(f"--largest: put {{{values.name}}} where the job takes the value")
     count = arguments.gpus or min(arguments.world_size or 0, _GPUS_IN_A_NODE)
     return Request(
         command=command,

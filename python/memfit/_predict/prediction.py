@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from memfit import _cards
+from memfit._advice import advise
 from memfit._core.prediction import RecordingError, judge
 from memfit._errors import MemfitError
 from memfit._hub.server import Hub
@@ -48,7 +49,8 @@ def _run(
 ) -> Prediction:
     first = launch(request, folder / "1", hub, deadline, log.update, log.warn)
     report, recording = judge(first.run, None, _cards.catalogue())
-    if (changes := _second_run(report, request, log)) and not deadline.reached():
+    changes = _second_run(report, request, log) if request.thorough else {}
+    if changes and not deadline.reached():
         again = dataclasses.replace(
             request, until_settled=False, allowed_writes=[], quiet=True, **changes
         )
@@ -60,6 +62,9 @@ def _run(
     report["guard_weaknesses"] = first.weaknesses
     report["network_refusals"] = [dataclasses.asdict(refusal) for refusal in first.refusals]
     report["weightless_files"] = [dataclasses.asdict(file) for file in hub.stand_ins.files()]
+    furthest = report.pop("unlimited_recording", recording)
+    if request.thorough:
+        report["advice"] = advise(report, furthest)
     return Prediction(report, recording)
 
 

@@ -20,6 +20,7 @@ class Request:
     job_output: int | None  # The descriptor for the job's standard output; None inherits it.
     world_size: int | None = None  # Makes the job's one process a rank of a cluster this large.
     rank: int = 0
+    thorough: bool = True  # Runs again where a question is left open, and looks for advice.
     lagging_events: bool = False  # Work on a stream finishes only when the host waits for it.
     quiet: bool = False  # Gives the job no input, and drops all that it prints.
 

@@ -35,8 +35,8 @@ _NOTES = {
     "device_check": "Assumed: the code{at} asked which device a tensor is on, and took its path "
     "for other devices than the target.",
     "not_compiled": "The tracer ran torch.compile's code eagerly. Compiled code mostly needs less.",
-    "autocast_rule": "Assumed: autocast runs the operator{at} in float32. The tracer has no rule "
-    "for it.",
+    "recurrent": "The recurrent layer{at} was traced one position at a time. The target's fused "
+    "kernel keeps other buffers.",
     "unknown_scratch": "Scratch memory of the kernels{at} is not counted: the tracer has no rule "
     "for them.",
     "not_sent": "The model could not run on the virtual GPU, so the tracer was used.",
@@ -105,6 +105,8 @@ def _coverage(report: dict[str, Any]) -> str:
     if (oom := report["oom"]) and oom["needed_bytes"] and oom["requested_bytes"]:
         return f"The figures are from a run without a limit, up to step {oom['step'] + 1:,}."
     text = f"Covered {counted(steps, 'step')}"
+    if "model" in report:
+        return text + ("; memory had settled." if coverage["stopped_by"] == "settled" else ".")
     if report["engine"] == "snapshot":
         return f"{text} of the snapshot's history."
     if steps:

@@ -54,6 +54,8 @@ def show(report: Report, extra: Iterable[Section] = (), *, stderr: bool = True) 
 
 
 def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Section]:
+    if report["largest"]:
+        yield [_largest(report["largest"])]
     causes = cause_rows(report)
     yield [headline(report), *([grid(causes, "left", "left")] if causes else [])]
     devices = ranks.shown_in_full(report)
@@ -67,7 +69,7 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
             yield _breakdown(device, bar)
             yield ["Lines that hold most at the peak", _holders(device)]
     yield from extra
-    if report["card"] is None and report["cards"] and not is_real(report):
+    if (report["card"] is None or "model" in report) and report["cards"] and not is_real(report):
         yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
     if report["writes"]:
         yield _writes(report["writes"])
@@ -80,6 +82,21 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
         yield [Text(note, style="dim") for note in weightless]
     if devices:
         yield [Text(note, style="dim") for note in notes.notes(report)]
+
+
+def _largest(found: dict[str, Any]) -> Text:
+    name, value, runs = found["name"], found["value"], found["runs"]
+    if value is not None:
+        beyond = (
+            f"{value + 1} does not fit" if value < found["range"][1] else "the range ends there"
+        )
+        how = f"{beyond}; {counted(len(runs), 'run')}"
+        return Text.assemble(("LARGEST", "bold green"), f" {name}={value} ({how})")
+    if runs[-1]["verdict"] != "unknown":
+        return Text.assemble(("NO VALUE FITS", "bold red"), f", not even {name}={runs[0]['value']}")
+    fitted = [run["value"] for run in runs if run["verdict"] == "fits"]
+    so_far = f" ({name}={fitted[-1]} fits)" if fitted else ""
+    return Text(f"The search ended at {name}={runs[-1]['value']}{so_far}.")
 
 
 def headline(report: Report) -> Text:
@@ -96,6 +113,11 @@ def headline(report: Report) -> Text:
         return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
     fullest = ranks.fullest(report)
     many = ranks.has_many_cards(report) or report["world_size"] > 1
+    if fullest["peak_total_bytes"] is None:
+        capacity, reserved = fullest["capacity_bytes"], fullest["peak_reserved_bytes"]
+        spare = f", with at most {size(capacity - reserved)} to spare" if capacity else ""
+        where = f" on {card or printable(fullest['name'])}{spare}: it reserves {size(reserved)}"
+        return Text.assemble(("FITS", "bold green"), where)
     if fullest["headroom_bytes"] is None:
         fitting = counted(len(report["cards"]), "kind") + " of card"
         needs = size(fullest["peak_total_bytes"]) + (" of each card" if many else "")
@@ -127,7 +149,9 @@ def _real_headline(report: Report) -> Text:
 def cause_rows(report: Report) -> list[tuple[str, str]]:
     rows = []
     if oom := report["oom"]:
-        rows += _failure(oom, ranks.culprit(report, oom))
+        whole = [d for d in report["devices"] if d["basis"] in ("predicted", "modelled")]
+        reserve = max((device["peak_reserved_bytes"] for device in whole), default=None)
+        rows += _failure(oom, ranks.culprit(report, oom), reserve)
     if growth := report["growth"]:
         text = f"{size(growth['bytes_per_step'])} a step stays allocated, most from {place(growth)}"
         if report["verdict"] in ("fits", "unknown") and growth["oom_at_step"] is not None:
@@ -136,7 +160,7 @@ def cause_rows(report: Report) -> list[tuple[str, str]]:
     return rows
 
 
-def _failure(oom: dict[str, Any], culprit: str) -> list[tuple[str, str]]:
+def _failure(oom: dict[str, Any], culprit: str, reserve: int | None) -> list[tuple[str, str]]:
     rows = [("Where", f"{culprit}step {oom['step']}, {PHASES[oom['phase']]}, {place(oom)}")]
     if oom["requested_bytes"] is not None:
         held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
@@ -152,6 +176,8 @@ def _failure(oom: dict[str, Any], culprit: str) -> list[tuple[str, str]]:
     rows.append(("Cause", cause))
     if oom["caught"]:
         rows.append(("Caught", "the job caught this error and carried on"))
+    if oom["needed_bytes"] is None and reserve is not None:
+        return [*rows, ("Needs", f"{size(reserve)} and an unknown overhead (modelled)")]
     if oom["needed_bytes"] is None:
         return [*rows, ("Needs", "unknown: that takes a finished prediction without a limit")]
     source = "modelled" if oom["requested_bytes"] is None else "predicted by a run without a limit"

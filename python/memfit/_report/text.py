@@ -9,6 +9,7 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
+_OWN_CODE = f"{Path(__file__).parents[1]}{os.sep}"
 _UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
 
 
@@ -47,6 +48,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def short_path(name: str) -> str:
+    name = name.rpartition("/site-packages/")[2]
     with contextlib.suppress(ValueError, OSError):
         name = str(Path(name).relative_to(Path.cwd()))
     return printable(name)
@@ -55,6 +57,8 @@ def short_path(name: str) -> str:
 def place(located: dict[str, Any]) -> str:
     if located["file"] is None:
         return "an unknown line"
+    if located["file"].startswith(_OWN_CODE):
+        return "memfit's own loop"
     return f"{short_path(located['file'])}:{located['line']}"
 
 

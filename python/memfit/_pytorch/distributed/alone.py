@@ -52,10 +52,12 @@ def _rendezvous(
 def _make_store() -> Any:
     values: dict[str, bytes] = {}
 
+    Base: Any = vars(torch.distributed)["Store"]
+
     def as_bytes(value: str | bytes) -> bytes:
         return value.encode() if isinstance(value, str) else bytes(value)
 
-    class Store(torch.distributed.Store):
+    class Store(Base):  # type: ignore[misc]
         def set(self, key: str, value: str | bytes) -> None:
             values[key] = as_bytes(value)
 
@@ -73,7 +75,7 @@ def _make_store() -> Any:
                 self.set(key, desired_value)
             return values.get(key, as_bytes(expected_value))
 
-        def wait(self, keys: list[str], *_: Any) -> None:  # type: ignore[override]
+        def wait(self, keys: list[str], *_: Any) -> None:
             for key in keys:
                 self.get(key)
 
