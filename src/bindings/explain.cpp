@@ -6,6 +6,7 @@
 #include "bindings/chart.hpp"
 #include "bindings/places.hpp"
 #include "explain/comparison.hpp"
+#include "explain/extent.hpp"
 #include "explain/message.hpp"
 #include "explain/on_card.hpp"
 #include "snapshot/convert.hpp"
@@ -32,6 +33,14 @@ const DeviceTimeline& find(const Timeline& job, const nb::dict& device) {
   throw nb::key_error("the recording has no such device");
 }
 
+nb::list holder_entries(const std::vector<Holder>& lines) {
+  nb::list out;
+  for (const Holder& holder : lines) {
+    out.append(holder_entry(holder));
+  }
+  return out;
+}
+
 nb::dict ledger_entry(const Ledger& ledger, Moment::Kind moment) {
   nb::list rows;
   for (const LedgerRow& row : ledger.rows) {
@@ -51,15 +60,11 @@ nb::dict ledger_entry(const Ledger& ledger, Moment::Kind moment) {
 nb::dict fragmentation_entry(const Fragmentation& fragmentation, Moment::Kind moment) {
   nb::list pinned;
   for (const PinnedSegment& segment : fragmentation.pinned) {
-    nb::list lines;
-    for (const Holder& holder : segment.holders) {
-      lines.append(holder_entry(holder));
-    }
     nb::dict entry;
     entry["segment_bytes"] = segment.size;
     entry["live_bytes"] = segment.live;
     entry["stranded_bytes"] = segment.stranded;
-    entry["holders"] = lines;
+    entry["holders"] = holder_entries(segment.holders);
     pinned.append(entry);
   }
   nb::dict out;
@@ -79,6 +84,20 @@ nb::tuple account(const Timeline& job, const nb::dict& device) {
       ledger_entry(found.ledger, found.moment.kind),
       found.fragmentation ? nb::object(fragmentation_entry(*found.fragmentation, found.moment.kind))
                           : nb::none());
+}
+
+nb::dict ends(const Timeline& job, const nb::dict& device) {
+  const DeviceTimeline& found = find(job, device);
+  const Extent extent = extent_of(job, found.card.index);
+  std::vector<Holder> last = holders(job, blocks_at(job, found.card.index, extent.end));
+  last.resize(std::min(last.size(), Usage::kHolders));
+  nb::dict out;
+  out["start_allocated_bytes"] = extent.start_allocated;
+  out["start_reserved_bytes"] = extent.start_reserved;
+  out["end_allocated_bytes"] = found.allocated;
+  out["end_reserved_bytes"] = found.reserved;
+  out["end_holders"] = holder_entries(last);
+  return out;
 }
 
 nb::list changed_lines(const Timeline& before, const nb::dict& before_device, const Timeline& after,
@@ -171,6 +190,7 @@ void bind_explain(nb::module_& module) {
       .def("__init__",
            [](Timeline* job, const Path& path) { new (job) Timeline(Timeline::read(path)); })
       .def("account", &account)
+      .def("ends", &ends)
       .def("chart", [](const Timeline& job, const nb::dict& device,
                        std::size_t share) { return chart_entry(job, find(job, device), share); })
       .def("fit_on",

@@ -4,33 +4,13 @@
 #include <set>
 #include <utility>
 
+#include "explain/extent.hpp"
 #include "explain/layout.hpp"
 #include "explain/ledger.hpp"
 #include "recording/reader.hpp"
 
 namespace memfit {
 namespace {
-
-struct Extent {
-  Position start = 0;  // A snapshot's recording opens with the blocks that were already there.
-  Position end = 0;
-  Tick ticks = 0;  // At most.
-};
-
-Extent extent_of(const Timeline& timeline, std::uint32_t device) {
-  Extent extent;
-  Reader reader(timeline.path);
-  while (const std::optional<Record> record = reader.next()) {
-    extent.end = reader.position() - 1;
-    if (const auto* block = std::get_if<record::Allocation>(&*record)) {
-      extent.ticks += block->device == device ? 2 : 0;
-    } else if (const auto* taken = std::get_if<record::Assumption>(&*record);
-               taken && (taken->kind == "starts_mid_run" || taken->kind == "no_history")) {
-      extent.start = extent.end;
-    }
-  }
-  return extent;
-}
 
 struct SegmentLife {
   Range range;

@@ -79,9 +79,11 @@ std::optional<Bytes> free_at_failure(const Timeline& timeline, const Moment& mom
 
 // A moment's figures are exact even where the peak is only a lower bound.
 Basis basis_of_moment(const Timeline& timeline) {
-  return timeline.property("basis") == "modelled" ? Basis::modelled
-         : was_measured(timeline)                 ? Basis::measured
-                                                  : Basis::predicted;
+  const std::string stated = timeline.property("basis");
+  if (stated == "modelled") {
+    return Basis::modelled;
+  }
+  return was_measured(timeline) && stated != "predicted" ? Basis::measured : Basis::predicted;
 }
 
 // What lies beyond the allocator: the context, and the rest of the device.
@@ -102,7 +104,7 @@ void add_surroundings(Account& account, const Timeline& timeline, const record::
     ledger.rows.push_back({kind, *card.total - known, basis});
   }
   if (free) {
-    ledger.rows.push_back({"free", free, Basis::measured});
+    ledger.rows.push_back({"free", free, basis_of_moment(timeline)});
   }
 }
 

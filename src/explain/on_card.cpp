@@ -29,7 +29,7 @@ class Transcriber {
       writer_.write(record::Exit{1});
     }
     writer_.write(record::Property{"judged_on", card_.id});
-    if (replay_ || !was_measured(job_)) {
+    if ((replay_ || !was_measured(job_)) && job_.property("basis") != "lower-bound") {
       writer_.write(record::Property{"basis", "modelled"});
     }
   }

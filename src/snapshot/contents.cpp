@@ -106,15 +106,10 @@ void Contents::add_traces() {
 
 void Contents::add_cards() {
   for (const Value entry : pickle_.items(field(field(pickle_.root(), "memfit"), "devices"))) {
-    const auto figure = [&](const char* name) { return pickle_.number(field(entry, name)); };
-    const auto found = devices_.find(figure("trace").value_or(kMaxDevices));
+    const auto found = devices_.find(pickle_.number(field(entry, "trace")).value_or(kMaxDevices));
     if (found != devices_.end()) {
       record::Device& card = found->second.card;
       card.name = pickle_.text(field(entry, "name"));
-      card.total = figure("total");
-      card.overhead_low = figure("overhead_low");
-      card.overhead_high = figure("overhead_high");
-      card.limited = figure("limited") != 0;
       const auto* kind = std::ranges::find(kDeviceKindNames, pickle_.text(field(entry, "kind")));
       card.kind =
           static_cast<DeviceKind>((kind - kDeviceKindNames.begin()) % kDeviceKindNames.size());

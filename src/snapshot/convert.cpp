@@ -47,6 +47,9 @@ class Converter {
     if (std::ranges::all_of(replays, &Replay::done)) {
       writer_.write(record::Property{"basis", "lower-bound"});
       assume("no_history");
+    } else if (std::ranges::any_of(replays,
+                                   [](auto& each) { return each.state.segments.total() > 0; })) {
+      assume("starts_mid_run");
     }
     while (Replay* replay = earliest(replays)) {
       play(*replay, replay->event);
@@ -60,7 +63,7 @@ class Converter {
     for (Replay& replay : replays) {
       end(replay);
     }
-    if (structure_.saw_any() && contents_.own_note("basis").empty()) {
+    if (structure_.saw_any()) {
       assume("inferred_roles");
     }
     writer_.write(record::Stop{});
@@ -69,9 +72,8 @@ class Converter {
 
  private:
   void describe() {
+    writer_.write(record::Property{"engine", "snapshot"});
     // A prediction stays a prediction, whatever file it travels in.
-    const std::string engine = contents_.own_note("engine");
-    writer_.write(record::Property{"engine", engine.empty() ? "snapshot" : engine});
     for (const char* key : {"basis", "torch_version"}) {
       if (const std::string value = contents_.own_note(key); !value.empty()) {
         writer_.write(record::Property{key, value});
@@ -96,9 +98,6 @@ class Converter {
     if (!replay.done()) {
       replay.event = contents_.event(replay.device.trace.front());
       std::erase_if(optimizer_times_, [&](auto time) { return time < replay.event.time; });
-      if (replay.state.segments.total() > 0) {
-        assume("starts_mid_run");
-      }
     }
   }
 

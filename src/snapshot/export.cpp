@@ -1,10 +1,12 @@
 #include "snapshot/export.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
 #include "analysis/blocks.hpp"
 #include "analysis/names.hpp"
+#include "analysis/report.hpp"
 #include "explain/layout.hpp"
 #include "explain/provenance.hpp"
 #include "recording/reader.hpp"
@@ -82,7 +84,7 @@ class Exporter {
     Reader reader(job_.path);
     while (const std::optional<Record> record = reader.next()) {
       if (!layout.add(*record)) {
-        write_if_failure(*record, device.card, layout.taken());
+        write_if_failure(reader.position() - 1, device.card);
       } else if (const auto* made = std::get_if<record::Allocation>(&*record)) {
         // The format has no blocks outside segments, so where none is known each block is its own.
         if (!layout.segments().holding(made->address)) {
@@ -112,14 +114,17 @@ class Exporter {
     end_event();
   }
 
-  void write_if_failure(const Record& record, const record::Device& card, Bytes taken) {
-    const auto* failure = std::get_if<record::OutOfMemory>(&record);
-    if (failure == nullptr || failure->device != card.index || job_.failed_requests.empty()) {
+  void write_if_failure(Position position, const record::Device& card) {
+    const auto failed = std::ranges::lower_bound(
+        job_.failed_requests, position, {}, [](const auto& each) { return each.event.position; });
+    if (failed == job_.failed_requests.end() || failed->event.position != position ||
+        failed->request.device != card.index) {
       return;
     }
     const Bytes total = card.total.value_or(0);
-    begin_event("oom", {.requested = failure->requested, .stack = failure->stack});
-    out_.entry("device_free", total - std::min(total, taken + card.overhead_low.value_or(0)));
+    const Bytes left = total - std::min(total, failed->taken + card.overhead_low.value_or(0));
+    begin_event("oom", {.requested = failed->request.requested, .stack = failed->request.stack});
+    out_.entry("device_free", number(job_.property("free_at_oom")).value_or(left));
     end_event();
   }
 
@@ -228,11 +233,8 @@ class Exporter {
     out_.text("memfit");
     out_.begin_dict();
     out_.entry("format", kExportFormat);
-    const std::string engine = job_.property("engine");
-    const bool real = was_measured(job_);
     const std::string basis = job_.property("basis");
-    out_.entry("basis", !basis.empty() ? basis : real ? "measured" : "predicted");
-    out_.entry("engine", real ? "snapshot" : engine.empty() ? "virtual-gpu" : engine);
+    out_.entry("basis", !basis.empty() ? basis : was_measured(job_) ? "measured" : "predicted");
     out_.entry("torch_version", job_.property("torch_version"));
     out_.text("devices");
     out_.begin_list();
@@ -249,14 +251,6 @@ class Exporter {
     out_.entry("trace", trace);
     out_.entry("name", card.name);
     out_.entry("kind", name_of(kDeviceKindNames, card.kind));
-    out_.entry("limited", card.limited ? 1 : 0);
-    for (const auto& [key, figure] : {std::pair{"total", card.total},
-                                      {"overhead_low", card.overhead_low},
-                                      {"overhead_high", card.overhead_high}}) {
-      if (figure) {
-        out_.entry(key, *figure);
-      }
-    }
     out_.end();
   }
 

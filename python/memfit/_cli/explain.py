@@ -5,6 +5,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from memfit import _cards
 from memfit._cli import outputs
@@ -13,7 +14,9 @@ from memfit._errors import UsageError
 from memfit._explain import reports
 from memfit._explain.sources import STANDARD_INPUT, Scratch, Source, open_source
 from memfit._report import advice, changes, fragmentation, ledger, message, ranks, screen, terminal
-from memfit._report.text import device_name, printable
+from memfit._report.text import counted, device_name, grid, place, printable, size
+
+_LINES_AT_END = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,9 +77,29 @@ def _show(report: terminal.Report, *, stderr: bool) -> None:
 
 
 def _details(report: terminal.Report) -> Iterator[terminal.Section]:
+    for device in ranks.shown_in_full(report):
+        if "end_holders" in device and device["basis"] != "lower-bound":
+            yield _ends(device)
     shown = {device_name(device) for device in ranks.shown_in_full(report)}
     yield from (ledger.section(entry) for entry in report["ledgers"] if entry["device"] in shown)
     for entry in report["fragmentation"]:
         if entry["device"] in shown:
             yield fragmentation.section(entry)
     yield advice.section(report)
+
+
+def _ends(device: dict[str, Any]) -> terminal.Section:
+    title = (
+        f"When the snapshot was taken: {size(device['end_allocated_bytes'])} allocated, "
+        f"{size(device['end_reserved_bytes'])} reserved"
+    )
+    if device["start_reserved_bytes"]:
+        title += (
+            f" (its history starts at {size(device['start_allocated_bytes'])} "
+            f"and {size(device['start_reserved_bytes'])})"
+        )
+    rows = [
+        (size(line["bytes"]), counted(line["blocks"], "tensor"), place(line))
+        for line in device["end_holders"][:_LINES_AT_END]
+    ]
+    return [title, grid(rows, "right", "right", "left")]

@@ -10,7 +10,7 @@ from memfit._core.catalogue import Card
 from memfit._core.explain import Recording, changed_lines, judge_message
 from memfit._core.prediction import judge_saved
 from memfit._errors import UsageError
-from memfit._explain import messages
+from memfit._explain import accounts, messages
 from memfit._explain.sources import Scratch, Source
 from memfit._report import ranks
 from memfit._report.text import device_name
@@ -36,6 +36,10 @@ def explain(source: Source, card: Card | None, scratch: Scratch) -> Explained:
         explained = Explained(*judge_saved(source.paths, _cards.catalogue()))
     else:
         explained = _on_card(source.paths, card, scratch)
+    if source.kind == "snapshot" and explained.recording:
+        job = Recording(explained.recording)
+        for device in accounts.recorded_devices(explained.report):
+            device.update(job.ends(device))
     explained.report["source"] = {"name": source.name, "kind": source.kind}
     return explained
 
@@ -50,15 +54,19 @@ def _on_card(paths: list[Path], card: Card, scratch: Scratch) -> Explained:
             yield copy
 
     report, recording = judge_saved(paths, _cards.catalogue())
+    as_recorded = report, recording
     if "unknown" in fits:
         why = f"the file ends where memory ran out, and {card.id} would have had room for that"
-        return Explained(report, recording, f"--gpu was left out: {why}. `memfit predict` can tell")
+        return Explained(*as_recorded, f"--gpu was left out: {why}. `memfit predict` can tell")
     if fits != {"same_card"}:
         ran_out = report["verdict"] == "oom"
         report, recording = judge_saved(list(copies("tight" in fits)), _cards.catalogue())
         # The replay stops at its first failure. The whole recording also tells what the job needs.
         if "tight" in fits and report["verdict"] == "oom" and not ran_out:
             report, recording = judge_saved(list(copies(False)), _cards.catalogue())
+    if report["verdict"] == "fits" and ranks.fullest(report)["basis"] == "lower-bound":
+        why = f"{card.id} holds this peak, but it is only a lower bound"
+        return Explained(*as_recorded, f"--gpu was left out: {why}")
     report["card"] = card.id
     report["shares_host_memory"] = card.integrated
     return Explained(report, recording)

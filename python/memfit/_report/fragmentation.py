@@ -8,17 +8,27 @@ from rich.text import Text
 from memfit._report import ledger
 from memfit._report.text import counted, grid, place, size
 
+HOLDERS_SHOWN = 2
 _SEGMENTS_SHOWN = 3
-_HOLDERS_SHOWN = 2
+_NOTABLE = 0.05  # Of all that is stranded.
 
 Entry = dict[str, Any]
 
 
 def summary(entry: Entry) -> str:
     return (
-        f"{size(entry['stranded_bytes'])} is stranded among {counted(entry['segments'], 'segment')}"
+        f"{size(entry['stranded_bytes'])} is stranded in a reserve of "
+        f"{counted(entry['segments'], 'segment')}"
         f", and the largest free stretch is {size(entry['largest_free_bytes'])}"
     )
+
+
+def notable(entry: Entry) -> list[Entry]:
+    """The first is always named after a failure."""
+    least = _NOTABLE * entry["stranded_bytes"]
+    worst = entry["pinned"][:_SEGMENTS_SHOWN]
+    found = [segment for segment in worst if segment["stranded_bytes"] >= least]
+    return found or (worst[:1] if entry["moment"] == "oom" else [])
 
 
 def pinned_by(segment: Entry) -> str:
@@ -35,8 +45,8 @@ def section(entry: Entry) -> list[RenderableType]:
     if not entry["pinned"]:
         return []
     rows: list[tuple[str, str | Text]] = []
-    for segment in entry["pinned"][:_SEGMENTS_SHOWN]:
+    for segment in notable(entry):
         rows.append((size(segment["stranded_bytes"]), pinned_by(segment)))
-        rows += [("", Text(f"  {holder(line)}")) for line in segment["holders"][:_HOLDERS_SHOWN]]
+        rows += [("", Text(f"  {holder(line)}")) for line in segment["holders"][:HOLDERS_SHOWN]]
     title = f"Fragmentation of {entry['device']} {ledger.moment(entry)}: {summary(entry)}"
-    return [title, grid(rows, "right", "left")]
+    return [title, grid(rows, "right", "left")] if rows else [title]

@@ -4,10 +4,23 @@ const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const UNITS = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10]];
+// Ties go to the even digit, as in the terminal.
+const DECIMALS = [0, 1, 2].map((digits) => new Intl.NumberFormat("en", {
+  minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", useGrouping: false,
+}));
 
 function size(bytes) {
   const [unit, scale] = UNITS.find(([, scale]) => bytes >= scale) ?? [];
-  return unit ? `${(bytes / scale).toFixed(scale >= 2 ** 30 ? 2 : 1)} ${unit}` : `${bytes} B`;
+  return unit ? `${DECIMALS[scale >= 2 ** 30 ? 2 : 1].format(bytes / scale)} ${unit}` : `${bytes} B`;
+}
+
+/** A line by the end of its path, with the whole of it on hovering. */
+function shortPlace(name, className, place) {
+  const parts = place.split(/[\\/]/);
+  const tail = parts.slice(-2).join("/");
+  const made = element(name, className, place.length <= 34 ? place : `…/${tail.length <= 32 ? tail : parts.at(-1)}`);
+  made.title = place;
+  return made;
 }
 
 function element(name, className, ...children) {

@@ -30,14 +30,14 @@ class Flame {
       return parent.children.get(frame.key);
     };
     this.job = job;
-    this.root = node({ name: "allocated", short: "" }, null);
+    this.root = node({ short: "allocated" }, null);
     const leaves = new Map();
     for (const block of blocks) {
       const key = block.stack * job.categories.length + block.category;
       if (!leaves.has(key)) {
         const frames = job.frames(block.stack).filter((frame) => allFrames || frame.origin !== FRAMEWORK);
-        if (block.stack === 0) frames.push({ key: "none", name: "no stack recorded", short: "" });
-        frames.push({ key: block.category, name: job.categories[block.category].name, short: "" });
+        if (block.stack === 0) frames.push({ key: "none", short: "no stack recorded" });
+        frames.push({ key: block.category, short: job.categories[block.category].name });
         leaves.set(key, frames.reduce(descend, this.root));
       }
       for (let at = leaves.get(key); at; at = at.parent) {
@@ -51,8 +51,8 @@ class Flame {
 
   describe({ frame, bytes, count }) {
     const share = ((100 * bytes) / (this.root.bytes || 1)).toFixed(1);
-    return `${size(bytes)} (${share}%) in ${counted(count, "block")}: ${frame.name}` +
-      (frame.place ? `, ${frame.place}` : "");
+    return `${size(bytes)} (${share}%) in ${counted(count, "block")}: ` +
+      (frame.place ? `${frame.name}, ${frame.place}` : frame.short);
   }
 
   zoomTo(node) {
@@ -89,7 +89,7 @@ class Flame {
   }
 
   place(node, left, width, above) {
-    const label = [node.frame.name, node.frame.short, size(node.bytes)].filter(Boolean).join(" · ");
+    const label = [node.frame.short, size(node.bytes), node.frame.name].filter(Boolean).join(" · ");
     const button = element("button", above ? "above" : "", width > 0.035 ? label : "");
     Object.assign(button.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${ROW * node.depth}px` });
     if (!above) {

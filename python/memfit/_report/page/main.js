@@ -10,7 +10,7 @@ function showReadout(job, point) {
   const figure = (className, name, bytes) => row(className, ["name", ...name], ["number", size(bytes)]);
   byId("readout").replaceChildren(
     element("p", "", element("b", "", job.when(point))),
-    element("p", "path", job.place(job.points.stack[point])),
+    shortPlace("p", "path", job.place(job.points.stack[point])),
     element("table", "",
       ...[...job.stacked].reverse().map((category) =>
         figure(category.bytes[point] ? "" : "absent", [swatch(category), category.name], category.bytes[point])),
@@ -21,7 +21,7 @@ function showReadout(job, point) {
 
 function showLines(job, blocks) {
   const rows = job.holders(blocks).slice(0, LINES_SHOWN).map((line) =>
-    row("", ["number", size(line.bytes)], ["", swatch(line.category)], ["path wide", line.place]));
+    row("", ["number", size(line.bytes)], ["", swatch(line.category)], ["wide", shortPlace("span", "path", line.place)]));
   byId("lines").replaceChildren(element("p", "note", "Lines that hold most"), element("table", "", ...rows));
 }
 
@@ -47,7 +47,9 @@ function startCharts(devices) {
   const open = (index) => {
     tabs.forEach((tab, at) => tab.setAttribute("aria-pressed", at === index));
     byId("to-failure").hidden = !devices[index].ran_out;
-    timeline.show(new Recording(devices[index]));
+    const job = new Recording(devices[index]);
+    byId("phases").hidden = !job.hasPhases;
+    timeline.show(job);
   };
   tabs.forEach((tab, index) => tab.addEventListener("click", () => open(index)));
   if (tabs.length > 1) byId("devices").append(...tabs);

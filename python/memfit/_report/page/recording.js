@@ -64,7 +64,7 @@ class Recording {
         const [number, line] = this.data.frames.slice(3 * at - 2, 3 * at);
         const [file, name, origin] = this.data.functions[number];
         const place = line ? `${file}:${line}` : file;
-        frames.push({ key: `${number}:${line}`, name, origin, place, short: place.split(/[\\/]/).at(-1) });
+        frames.push({ key: `${number}:${line}`, name, origin, place, short: line ? place.split(/[\\/]/).at(-1) : name });
       }
       this.stacks.set(stack, frames.reverse());
     }

@@ -37,9 +37,14 @@ def all_of(report: Report, *, has_charts: bool) -> Iterator[Markup | None]:
     yield _changes(report["comparison"]) if report.get("comparison") else None
     if has_charts:
         yield from _charts()
-    left = [_advice(report), _ranks(report), *map(_pinned, report["fragmentation"]), _notes(report)]
-    right = [_ledger(entry) for entry in report["ledgers"] if entry["rows"]]
-    yield tag("div.columns", tag("div", *left), tag("div", *right))
+    yield tag(
+        "div.columns",
+        _advice(report),
+        _notes(report),
+        *(_ledger(entry) for entry in report["ledgers"] if entry["rows"]),
+        *map(_pinned, report["fragmentation"]),
+        _ranks(report),
+    )
 
 
 def _masthead(report: Report) -> Markup:
@@ -79,6 +84,7 @@ def _tiles(report: Report, device: dict[str, Any]) -> Markup:
     basis = device["basis"].replace("-", " ")
     headroom = device["headroom_bytes"]
     overhead = "measured" if is_real(report) else "modelled"
+    with_overhead = overhead if basis == "measured" else basis
     figures = [
         ("Peak allocated", device["peak_allocated_bytes"], basis),
         ("Peak reserved", device["peak_reserved_bytes"], basis),
@@ -88,7 +94,11 @@ def _tiles(report: Report, device: dict[str, Any]) -> Markup:
             f"{size(device['overhead_bytes'])} of it {overhead}",
         ),
         ("Capacity", device["capacity_bytes"], printable(device["name"])),
-        ("Short by" if (headroom or 0) < 0 else "Headroom", headroom and abs(headroom), basis),
+        (
+            "Short by" if (headroom or 0) < 0 else "Headroom",
+            headroom and abs(headroom),
+            with_overhead,
+        ),
     ]
     whose = f" · {ranks.name(report, device)}" if len(report["devices"]) > 1 else ""
     tiles = [
@@ -101,13 +111,17 @@ def _tiles(report: Report, device: dict[str, Any]) -> Markup:
 
 def _charts() -> Iterator[Markup]:
     keys = [tag("span", tag("kbd", key), f" {action}") for key, action in _TIMELINE_KEYS]
+    strips = [
+        tag("span", tag(f"i.{phase}"), phase) for phase in ("forward", "backward", "optimizer")
+    ]
+    phases = tag("span", *strips, id="phases")
     canvas = tag(
         "canvas", id="timeline", tabindex="0", role="slider", aria_label="Moment in the run"
     )
     yield card(
         "Memory over time",
         tag("div.chart", canvas, tag("div", id="readout")),
-        tag("p.hint", tag("span", "Click to choose a moment, drag to zoom."), *keys),
+        tag("p.hint", tag("span", "Click to choose a moment, drag to zoom."), *keys, phases),
         tag("noscript", "The charts need JavaScript."),
         tools=[
             tag("span", id="devices"),
@@ -155,7 +169,7 @@ def _changes(comparison: dict[str, Any]) -> Markup:
 
 def _advice(report: Report) -> Markup | None:
     items = [
-        tag("li", tag("b", action), tag(f"span.{entry['verdict'] or 'plain'}", outcome))
+        tag("li", tag("b", action), tag("span.good" if entry["fixes"] else "span", outcome))
         for entry in report["advice"]
         for action, outcome in [advice.describe(entry)]
     ]
@@ -198,12 +212,15 @@ def _pinned(entry: dict[str, Any]) -> Markup | None:
             tag(
                 "div",
                 fragmentation.pinned_by(segment),
-                *(tag("small", fragmentation.holder(line)) for line in segment["holders"][:2]),
+                *(
+                    tag("small", fragmentation.holder(line))
+                    for line in segment["holders"][: fragmentation.HOLDERS_SHOWN]
+                ),
             ),
         )
-        for segment in entry["pinned"][:5]
+        for segment in fragmentation.notable(entry)
     ]
-    if not rows:
+    if not entry["pinned"]:
         return None
     return card(
         f"Fragmentation of {entry['device']} {ledger.moment(entry)}",

@@ -194,6 +194,9 @@ class Timeline {
     pen.strokeStyle = colour("reserve");
     pen.lineWidth = 1.5;
     pen.stroke();
+    const [level, below] = [y(reserved.at(-1)), y(this.job.allocated[columns.at(-1).point])];
+    pen.fillStyle = colour("soft");
+    if (below - level > 20) pen.fillText("reserved", right - 4, level + 14);
   }
 
   drawSteps({ pen, colour, floor, right }, columns) {
@@ -229,8 +232,8 @@ class Timeline {
       const inView = capacity <= this.ceiling;
       pen.fillStyle = pen.strokeStyle = colour(inView ? "bad" : "soft");
       const context = overhead && inView ? `, of which the context takes ${size(overhead)}` : "";
-      pen.fillText(`${inView ? "" : "↑ "}capacity ${size(capacity)}${context}`, MARGIN.left + 5,
-        inView ? y(capacity) - 6 : MARGIN.top - 8);
+      const label = `${inView ? "" : "↑ "}capacity ${size(capacity)}${context}`;
+      pen.fillText(label, right - 4 - pen.measureText(label).width, inView ? y(capacity) - 9 : MARGIN.top - 8);
       if (inView) {
         pen.fillRect(MARGIN.left, Math.round(y(capacity)), right - MARGIN.left, 1);
         pen.globalAlpha = 0.14;
