@@ -22,10 +22,12 @@ Names names_of(Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-std::string label(const Device& device) {
-  return device.torch_index
-             ? names_of(device.kind).in_torch + (':' + std::to_string(*device.torch_index))
-             : device.name;
+// For a device that has an index. ROCm's are called cuda too, so beside CUDA's they are marked.
+std::string label(const Device& device, const Survey& survey) {
+  const bool ambiguous =
+      device.kind == Kind::rocm && find(survey.machine, Kind::cuda, 0) != nullptr;
+  return names_of(device.kind).in_torch + (':' + std::to_string(*device.torch_index)) +
+         (ambiguous ? " (ROCm)" : "");
 }
 
 void note_order(Survey& survey, Kind kind) {
@@ -40,7 +42,7 @@ void note_order(Survey& survey, Kind kind) {
   if (first != nullptr) {
     const std::string tool = names_of(kind).tool;
     survey.note("order", "PyTorch and " + tool + " number the devices differently: " +
-                             label(*first) + " is " + tool + "'s GPU " +
+                             label(*first, survey) + " is " + tool + "'s GPU " +
                              std::to_string(*first->smi_index) + ". A tool that hands PyTorch's " +
                              "index to " + tool + " reads the wrong card.");
   }
@@ -75,7 +77,7 @@ void note_sharing(Survey& survey) {
     return;
   }
   const std::string who =
-      sharing.size() == 1 ? label(*sharing[0]) : std::to_string(sharing.size()) + " GPUs";
+      sharing.size() == 1 ? label(*sharing[0], survey) : std::to_string(sharing.size()) + " GPUs";
   survey.note("shared-pool", "The CPU and " + who + " draw on the same memory, " +
                                  in_gibibytes(host.physical) + " in all. A tool that adds GPU " +
                                  "memory to CPU memory counts it twice.");
@@ -98,7 +100,8 @@ void note_sharing(Survey& survey) {
 
 void note_allocator(const Device& device, const TorchDevice& in_torch, Survey& survey) {
   const Size reserved = known(in_torch.reserved);
-  const std::string holds = "PyTorch holds " + in_gibibytes(reserved) + " on " + label(device);
+  const std::string holds =
+      "PyTorch holds " + in_gibibytes(reserved) + " on " + label(device, survey);
   if (const Size spilled = minus(reserved, device.capacity);
       device.pool != kHostPool && spilled.bytes > 0U) {
     survey.note("spilled", holds + ", which has " + in_gibibytes(device.capacity) + ". At least " +

@@ -44,10 +44,12 @@ std::optional<std::vector<int>> join(const std::vector<Device>& devices,
 
 void follow_torch(Survey& survey, Kind kind, std::vector<Device>& devices) {
   const auto enumerated = survey.sources.torch_devices.find(kind);
-  if (enumerated == survey.sources.torch_devices.end() || devices.empty()) {
+  if (enumerated == survey.sources.torch_devices.end()) {
     return;
   }
-  if (const std::optional<std::vector<int>> order = join(devices, enumerated->second)) {
+  if (devices.empty()) {
+    survey.note("unreadable", "The running PyTorch has devices that memfit cannot find.");
+  } else if (const std::optional<std::vector<int>> order = join(devices, enumerated->second)) {
     number_devices(devices, *order, "not among the devices that PyTorch found when it started");
   } else {
     survey.note("order-unsure",

@@ -149,6 +149,21 @@ def test_the_budget_is_for_the_vendor_that_pytorch_was_built_for(rig, tmp_path, 
     assert offers.get(0) == (offer and offer * GIB)
 
 
+def test_a_ryzens_own_gpu_is_not_mistaken_for_the_nvidia_card_beside_it(rig):
+    rig.drivers(nvml=[nvidia_card(0)])
+    rig.amd_node(1, 9, 32 * GIB, gfx_target_version=100306)
+    rig.amd_memory(128, vram_total=GIB // 2, gtt_total=32 * GIB, gtt_used=0)
+    table = rig.table()
+    assert "card cuda:0 host 64.00 GiB 60.00 GiB RAM cpu, cuda:0 (ROCm)" in table
+    assert "The CPU and cuda:0 (ROCm) draw on the same memory" in table
+
+
+def test_devices_that_only_pytorch_can_see_are_unknown(rig, fake_torch):
+    value, (warning,) = rig.evaluate("memfit.device_memory_used(0)", fake_torch("hip", [{}]))
+    assert value is None
+    assert "PyTorch has devices that memfit cannot find" in warning
+
+
 def test_bad_arguments_are_refused_by_name(rig):
     rig.drivers(nvml=[nvidia_card(0)])
     setup = """

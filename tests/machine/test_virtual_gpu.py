@@ -43,8 +43,10 @@ def test_accelerate_cannot_plan_more_than_a_gb10_holds(project, rig, source):
 
 def test_pytorchs_index_reaches_the_card_that_holds_the_tensor(project):
     job = """
-        import json, torch, memfit
+        import json, os, torch, memfit
 
+        assert len(memfit.get_max_memory()) == 4  # Asking leaves the choice of cards open.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "2,0"
         x = torch.empty(2 << 30, dtype=torch.uint8, device="cuda:0")
         del x
         machine = memfit.devices()
@@ -56,11 +58,7 @@ def test_pytorchs_index_reaches_the_card_that_holds_the_tensor(project):
             "notes": {note.kind: note.text for note in machine.notes},
         }))
     """
-    found = (
-        project.predict(job, "--gpus", 3, env={"CUDA_VISIBLE_DEVICES": "2,0"})
-        .expect("fits")
-        .printed
-    )
+    found = project.predict(job, "--gpus", 3).expect("fits").printed
     assert [device[:2] for device in found["devices"]] == [[1, 0], [None, 1], [0, 2]]
     assert found["devices"][2][2:] == [f"GPU-{found['uuid']}", "0000:03:00.0"]
     assert 2 * GIB < found["used"][0] < 3 * GIB

@@ -113,7 +113,7 @@ def _parse(index: object) -> tuple[int, str | None]:
         if named is None:
             raise ValueError(f"expected a GPU's index or a name such as 'cuda:0', not {index!r}")
         number = None if named[2] is None else int(named[2])
-        kind = None if named[1] == "cuda" else named[1]
+        kind = None if named[1] == "cuda" and pytorch.build() not in ("xpu", "mps") else named[1]
     if number is None:
         module = pytorch.started_module()
         number = 0 if module is None else int(module.current_device())

@@ -73,11 +73,13 @@ def _table(
     return table
 
 
-def _torch_name(device: Device) -> str | None:
+def _torch_name(device: Device, machine: Machine) -> str | None:
     if device.torch_index is None:
         return None
-    prefix = "cuda" if device.kind == "rocm" else device.kind
-    return "mps" if prefix == "mps" else f"{prefix}:{device.torch_index}"
+    if device.kind == "rocm":
+        beside_cuda = any(d.kind == "cuda" and d.torch_index is not None for d in machine)
+        return f"cuda:{device.torch_index}" + (" (ROCm)" if beside_cuda else "")
+    return "mps" if device.kind == "mps" else f"{device.kind}:{device.torch_index}"
 
 
 def _smi_name(device: Device) -> str:
@@ -87,10 +89,10 @@ def _smi_name(device: Device) -> str:
     return f"{device.smi_index}{part}"
 
 
-def _label(device: Device) -> str:
+def _label(device: Device, machine: Machine) -> str:
     if device.smi_index is None:
-        return _torch_name(device) or device.pci or device.name
-    return _torch_name(device) or f"{_TOOLS[device.kind]} {_smi_name(device)}"
+        return _torch_name(device, machine) or device.pci or device.name
+    return _torch_name(device, machine) or f"{_TOOLS[device.kind]} {_smi_name(device)}"
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -103,7 +105,14 @@ def _devices(machine: Machine) -> list[RenderableType]:
     tables: list[RenderableType] = []
     for kind, devices in itertools.groupby(machine, lambda device: device.kind):
         rows = (
-            (_torch_name(d) or "-", _smi_name(d), d.name, d.pci or "-", d.pool, size(d.used_bytes))
+            (
+                _torch_name(d, machine) or "-",
+                _smi_name(d),
+                d.name,
+                d.pci or "-",
+                d.pool,
+                size(d.used_bytes),
+            )
             for d in devices
         )
         headings = ("PyTorch", _TOOLS.get(kind, "Tool"), "Name", "PCI", "Pool", "Used")
@@ -115,7 +124,7 @@ def _devices(machine: Machine) -> list[RenderableType]:
 def _pools(machine: Machine) -> list[RenderableType]:
     rows = []
     for pool in machine.pools:
-        users = [_torch_name(d) for d in machine if d.pool == pool.id]
+        users = [_torch_name(d, machine) for d in machine if d.pool == pool.id]
         names = (["cpu"] if pool.id == "host" else []) + [name for name in users if name]
         figures = (size(pool.capacity_bytes), size(pool.available_bytes))
         rows.append((pool.id, *figures, _LIMITS[pool.limit], _listed(names) or "-"))
@@ -131,7 +140,9 @@ def _shares(machine: Machine) -> list[RenderableType]:
         pool = pools[device.pool]
         if device.torch_index is not None and device.limit != pool.limit:
             figures = (size(device.capacity_bytes), size(device.available_bytes))
-            bounded.setdefault((*figures, _LIMITS[device.limit]), []).append(_label(device))
+            bounded.setdefault((*figures, _LIMITS[device.limit]), []).append(
+                _label(device, machine)
+            )
     lines = [
         f"{_listed(names)}: capacity {capacity}, available {available} ({limit})"
         for (capacity, available, limit), names in bounded.items()
@@ -159,9 +170,9 @@ def _processes(machine: Machine) -> list[RenderableType]:
         largest = sorted(device.processes, key=lambda process: -(process.used_bytes or 0))
         for process in largest[:_MOST_PROCESSES]:
             name = "this process" if process.pid == os.getpid() else process.name or "-"
-            rows.append((_label(device), str(process.pid), size(process.used_bytes), name))
+            rows.append((_label(device, machine), str(process.pid), size(process.used_bytes), name))
         if rest := largest[_MOST_PROCESSES:]:
-            rows.append((_label(device), "", "", f"and {counted(len(rest), 'other')}"))
+            rows.append((_label(device, machine), "", "", f"and {counted(len(rest), 'other')}"))
     headings = ("Device", "PID", "Used", "Process")
     return [_table(headings, rows, figures=headings[1:3], loose="Process")] if rows else []
 
@@ -170,7 +181,7 @@ def _reasons(machine: Machine) -> Iterator[str]:
     """Each reason once, for the first figure that it leaves unknown."""
     alike: dict[tuple[str, str], dict[str, str]] = {}
     host = [("host", pool.unknown) for pool in machine.pools if pool.id == "host"]
-    for name, unknown in [*((_label(d), d.unknown) for d in machine), *host]:
+    for name, unknown in [*((_label(d, machine), d.unknown) for d in machine), *host]:
         firsts = {unknown[key]: _FIGURES[key] for key in reversed(_FIGURES) if key in unknown}
         for reason, figure in reversed(firsts.items()):
             alike.setdefault((figure, re.sub(r"\d+", "", reason)), {})[name] = reason

@@ -103,7 +103,7 @@ void tighten(Cgroup& cgroup, const Files& files, const Version& version, const s
   cgroup.headroom = least(cgroup.headroom, headroom);
   if (cgroup.headroom.bytes == headroom.bytes) {
     cgroup.reclaimable = cache;
-    cgroup.path = path.empty() ? "/" : path;
+    cgroup.path = path;
   }
 }
 

@@ -10,7 +10,7 @@ struct Cgroup {
   Size throttle = known(kUnlimited);
   Size headroom = known(kUnlimited);
   Size reclaimable = known(0);  // The part of `headroom` that is inactive page cache.
-  std::string path;             // Of the one that sets `headroom`.
+  std::string path;             // Of the one that sets `headroom`. Empty for a container's root.
 };
 
 Cgroup read_cgroup(const Files& files);

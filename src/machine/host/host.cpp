@@ -66,11 +66,11 @@ void apply(const Cgroup& cgroup, Pool& pool, Survey& survey) {
                      minus(pool.available, cgroup.headroom).bytes > 0U;
   if (binds) {
     pool.limit = Limit::cgroup;
-    survey.note("cgroup", "The cgroup " + cgroup.path + " limits this process to " +
-                              in_gibibytes(capacity) + ", of which " + in_gibibytes(available) +
-                              " is left. free and psutil show the host's " +
-                              in_gibibytes(pool.physical) +
-                              ", and a job that trusts them is killed.");
+    const std::string name = cgroup.path.empty() ? "A cgroup" : "The cgroup " + cgroup.path;
+    survey.note("cgroup",
+                name + " limits this process to " + in_gibibytes(cgroup.limit) + ", and " +
+                    in_gibibytes(available) + " is available. free and psutil show the host's " +
+                    in_gibibytes(pool.physical) + ", and a job that trusts them is killed.");
     // The cache that makes up part of what is available is that of whichever runs out first.
     if (available.bytes == cgroup.headroom.bytes) {
       pool.reclaimable = cgroup.reclaimable;

@@ -117,6 +117,7 @@ void give_pools(std::vector<Device>& devices, const std::vector<Place>& places,
         instance_pools[{card->index, instance->gpu_instance.value_or(~instance->index)}];
     if (pool.empty()) {
       pool = survey.add_card_pool(instance->physical, device.capacity, device.available);
+      survey.machine.pools.back().limit = Limit::partition;
     }
     device.pool = pool;
     survey.note("mig", "nvidia-smi's GPU " + std::to_string(card->index) +

@@ -25,7 +25,11 @@ MEMFIT_EXPORT int cuDeviceGet(int* out, int ordinal) {
   return check_device(ordinal);
 }
 
-MEMFIT_EXPORT int cuDeviceGetCount(int* count) { return answer(count, visible_cards().size()); }
+// As on the real driver, asking does not start it, so the job can still choose its cards.
+MEMFIT_EXPORT int cuDeviceGetCount(int* count) {
+  constexpr int kNotInitialized = 3;
+  return cards_are_fixed() ? answer(count, visible_cards().size()) : kNotInitialized;
+}
 
 MEMFIT_EXPORT int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return get_attribute(value, attribute, device);

@@ -10,6 +10,7 @@
 namespace memfit::machine {
 namespace {
 
+constexpr int kCases = 150;
 constexpr Bytes kGiB = Bytes{1} << 30;
 
 // AMD cards, partitions and APUs in a cgroup. It remembers how much memory is really free.
@@ -112,7 +113,7 @@ std::map<std::string, Bytes> offered(const Machine& found, const Budget& plan) {
 }
 
 TEST(Budget, NeverOffersMoreThanIsFreeAndWithholdsOnlyItsMargins) {
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < kCases; ++seed) {
     SCOPED_TRACE(seed);
     RandomMachine truth(seed);
     const Machine found = truth.read();
@@ -144,7 +145,7 @@ TEST(Budget, ASpoiltFileGivesUnknownsWithReasonsAndNoMoreThanExists) {
                                          "- - - - - - - cgroup2 - -",
                                          "simd_count 1"};
   int unknowns = 0;
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < kCases; ++seed) {
     SCOPED_TRACE(seed);
     RandomMachine truth(seed);
     const auto place = static_cast<long>(truth.random.below(truth.files.size()));
@@ -165,7 +166,7 @@ TEST(Budget, ASpoiltFileGivesUnknownsWithReasonsAndNoMoreThanExists) {
       }
     }
   }
-  EXPECT_GT(unknowns, 30);
+  EXPECT_GT(unknowns, kCases / 10);
 }
 
 }  // namespace

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "machine/nvidia/mask.hpp"
