@@ -1,0 +1,126 @@
+"""Chooses an engine, runs it, and has the shared analysis judge its recording."""
+
+import contextlib
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memfit import _cards
+from memfit._core.prediction import Run, judge
+from memfit._errors import UsageError
+from memfit._estimate.targets import Target
+from memfit._machine import pytorch
+from memfit._predict.paths import VIRTUAL_GPU
+from memfit._pytorch import native
+from memfit._report import problems
+from memfit._report.progress import ProgressLog
+
+if TYPE_CHECKING:
+    from memfit._estimate.blueprint import Blueprint
+
+ENGINES = ("auto", "virtual-gpu", "tracer")
+# Most jobs settle in seven. This lets L-BFGS fill its default history.
+MAX_STEPS = 128
+_TIMEOUT_SECONDS = 3600
+_ENDED_FROM_OUTSIDE = ("interrupted", "timeout", "disk_full")
+
+
+@dataclass(frozen=True)
+class Job:
+    for_tracer: "Callable[[], Blueprint]"
+    for_child: bytes | None  # Such a function, pickled.
+    not_sent: str = ""  # Why there is none.
+    writes_to: Path | None = None  # A folder.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: dict[str, Any]
+    recording: Path | None  # It lasts as long as the `with` block.
+    failure: Exception | None = None
+
+
+def without_virtual_gpu(backend: str = "cuda") -> str | None:
+    """Why it cannot be used, if that is known without importing torch."""
+    if (build := pytorch.build()) is None:
+        raise UsageError("PyTorch is not installed. Any build will do: `pip install torch`")
+    if backend != "cuda":
+        return "it stands in only for NVIDIA cards"
+    if not VIRTUAL_GPU.exists():
+        return "it runs on Linux only"
+    if native.AVAILABLE:
+        return "this process is itself running under memfit"
+    if build != "cuda":
+        return "it needs a CUDA build of PyTorch"
+    return None
+
+
+@contextlib.contextmanager
+def run(
+    job: Job, target: Target, engine: str, log: ProgressLog, *, need: bool = True
+) -> Iterator[Outcome]:
+    """`need` asks how much a job that does not fit would take, which costs a second run."""
+    obstacle = without_virtual_gpu(target.card.backend)
+    if engine == "virtual-gpu" and (obstacle or job.for_child is None):
+        raise UsageError(f"the virtual GPU cannot be used: {obstacle or job.not_sent}")
+    fell_back = job.not_sent if engine == "auto" and not obstacle else ""
+    with tempfile.TemporaryDirectory(prefix="memfit-") as name:
+        if engine != "tracer" and not obstacle and job.for_child is not None:
+            with _on_virtual_gpu(job, target, Path(name), log) as outcome:
+                problem = outcome.report["problem"]
+                if not problem or engine != "auto" or problem["kind"] in _ENDED_FROM_OUTSIDE:
+                    yield outcome
+                    return
+            fell_back = problems.explain(outcome.report)
+            log.say(f"using the tracer, because on the virtual GPU {fell_back}")
+        yield _traced(job.for_tracer(), target, Path(name), fell_back, need)
+
+
+@contextlib.contextmanager
+def _on_virtual_gpu(job: Job, target: Target, folder: Path, log: ProgressLog) -> Iterator[Outcome]:
+    from memfit._predict.prediction import predict
+    from memfit._predict.request import Request, virtual_uuids
+
+    (folder / "job").write_bytes(pickle.dumps(sys.path) + (job.for_child or b""))
+    request = Request(
+        command=[sys.executable, str(Path(__file__).with_name("child.py")), str(folder / "job")],
+        card=target.card,
+        uuids=virtual_uuids(1),
+        limited=target.limited,
+        until_settled=True,
+        max_steps=MAX_STEPS,
+        reach_evaluation=False,
+        allowed_writes=[job.writes_to] if job.writes_to else [],
+        job_output=None,
+        quiet=True,
+    )
+    with predict(request, _TIMEOUT_SECONDS, log) as prediction:
+        # What the child wrote is Python's and the libraries' own caches.
+        yield Outcome(prediction.report | {"writes": []}, prediction.recording)
+
+
+def _traced(
+    blueprint: "Blueprint", target: Target, folder: Path, fell_back: str, need: bool
+) -> Outcome:
+    from memfit._estimate.tracer import trace
+
+    def record(name: str, limited: bool) -> tuple[Run, Exception | None]:
+        path = folder / f"{name}.memfit"
+        failure = trace(blueprint, target.card, path, limited=limited, max_steps=MAX_STEPS)
+        return Run([path], int(failure is not None), None, None, ""), failure
+
+    first, failure = record("first", target.limited)
+    report, recording = judge(first, None, _cards.catalogue())
+    if report["oom"] and target.limited and need:
+        second, failure = record("unlimited", False)
+        report, recording = judge(first, second, _cards.catalogue())
+    report["card"] = target.card.id if target.limited else None
+    report["shares_host_memory"] = target.card.integrated
+    if fell_back:
+        place = dict.fromkeys(("file", "line", "function"))
+        report["assumptions"].append(place | {"kind": "not_sent", "count": 1, "detail": fell_back})
+    return Outcome(report, recording, failure)

@@ -1,0 +1,103 @@
+"""The shape tracer: runs a workload on meta tensors by the target's rules (docs/estimate.md)."""
+
+import os
+import random
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+from memfit._core.catalogue import Card
+from memfit._core.tracer import Recorder
+from memfit._errors import MemfitError, UsageError
+from memfit._estimate.blueprint import Blueprint
+from memfit._estimate.randomness import random_state_kept
+from memfit._estimate.tracer import patches
+from memfit._estimate.tracer.composites import Composites
+from memfit._estimate.tracer.kernels import Kernels
+from memfit._estimate.tracer.ledger import Ledger, OutOfMemory
+from memfit._estimate.tracer.phases import Phases
+from memfit._estimate.tracer.python_calls import PythonCalls
+from memfit._estimate.tracer.rules import Rules
+from memfit._estimate.tracer.stacks import valid_text
+from memfit._estimate.workload import Workload
+
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+_one_at_a_time = threading.Lock()
+
+
+def trace(
+    blueprint: Blueprint,
+    card: Card,
+    path: Path | str,
+    *,
+    limited: bool,
+    max_steps: int,
+    then: Callable[[Workload], None] | None = None,
+) -> Exception | None:
+    """Writes a recording, and returns the exception that the workload raised, if any.
+
+    An empty path records nothing. `then` gets the copy after one step, and ends the trace.
+    """
+    rules = Rules.of(card)
+    settings = next(filter(None, map(os.environ.get, _ALLOCATOR_VARIABLES)), "") * rules.is_gpu
+    try:
+        recorder = Recorder(path, card, limited, str(torch.__version__), settings, max_steps)
+    except ValueError as error:
+        raise UsageError(f"the allocator's settings {settings!r} are wrong: {error}") from None
+    interrupted = threading.Event()
+    # A new thread has none of the caller's modes, such as no_grad, and leaves none behind.
+    with _one_at_a_time, random_state_kept(), ThreadPoolExecutor(1) as thread:
+        random.seed(0)  # As on the virtual GPU.
+        torch.default_generator.manual_seed(0)
+        try:
+            failure = thread.submit(_record, blueprint, recorder, rules, interrupted, then).result()
+        finally:
+            interrupted.set()
+    if recorder.write_error:
+        raise MemfitError(f"cannot write {path}: {os.strerror(recorder.write_error)}")
+    return failure
+
+
+def _record(
+    blueprint: Blueprint,
+    recorder: Recorder,
+    rules: Rules,
+    interrupted: threading.Event,
+    then: Callable[[Workload], None] | None,
+) -> Exception | None:
+    ledger = Ledger(recorder)
+    kernels, composites = Kernels(ledger, rules, interrupted), Composites(ledger, rules)
+    calls = PythonCalls(ledger, kernels.values, rules.backend)
+    for kind in blueprint.assumptions:
+        recorder.assume(kind, 0)
+    try:
+        with patches.Patches() as patched, composites.active(), kernels:
+            workload, twins = blueprint.build("meta")
+            for reference, twin in zip(blueprint.originals, twins, strict=True):
+                if (original := reference()) is not None:
+                    calls.pair(original, twin)
+            patches.patch_autocast(patched, rules, composites)
+            patches.patch_optimizers(patched, rules)
+            patches.watch_device_checks(patched, rules, ledger)
+            Phases(ledger, workload, calls).watch(patched)
+            with calls:
+                while workload.inputs is not None and not recorder.stopped:
+                    workload.step(rules.device_type)
+                    if then is not None:
+                        then(workload)
+                        break
+            recorder.close(0)
+    except OutOfMemory:
+        recorder.close(1)
+    except Exception as error:
+        stack = ledger.stacks.of(traceback.walk_tb(error.__traceback__))
+        recorder.fail(type(error).__name__, valid_text(str(error)), stack)
+        recorder.close(1)
+        return error
+    finally:
+        ledger.close()
+    return None

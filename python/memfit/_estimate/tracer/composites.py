@@ -1,0 +1,185 @@
+"""Stands in for what ATen decides by device above autograd: autocast, and the choice of kernel.
+
+It uses the autocast key of a back end that nobody has, switched on in the tracer's thread alone.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from memfit._estimate.tracer import sparse
+from memfit._estimate.tracer.attention import Attention
+from memfit._estimate.tracer.ledger import Ledger
+from memfit._estimate.tracer.meta import Operator, tensors_in
+from memfit._estimate.tracer.rules import Cast, Rules
+
+_C: Any = torch._C
+_aten = torch.ops.aten
+_KEY_NAME = "AutocastIPU"
+_KEY = _C._parse_dispatch_key(_KEY_NAME)
+_AUTOCAST_KEYS = {"cuda": "AutocastCUDA", "cpu": "AutocastCPU", "mps": "AutocastMPS"}
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_CHOSEN_BY_DEVICE = (
+    *("scaled_dot_product_attention", "dropout", "linear", "softmax.int", "log_softmax.int"),
+    *("rms_norm", "one_hot", "embedding_sparse_backward"),
+    *(f"{name}.{overload}" for name in _RECURRENT for overload in ("input", "data")),
+)
+_CHOSEN_NAMES = {name.partition(".")[0] for name in _CHOSEN_BY_DEVICE}
+_thread = threading.local()
+
+
+class Composites:
+    def __init__(self, ledger: Ledger, rules: Rules) -> None:
+        self._ledger = ledger
+        self._rules = rules
+        key = _AUTOCAST_KEYS[rules.device_type]
+        self._autocast_keys = _C.DispatchKeySet(_C._parse_dispatch_key(key))
+        self._autocast_covers = set(_C._dispatch_get_registrations_for_dispatch_key(key))
+        self._weights: dict[int, tuple[Tensor, Tensor]] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        _register()
+        _thread.composites = self
+        with _C._IncludeDispatchKeyGuard(_KEY), _C._SetExcludeDispatchKeyGuard(_KEY, False):
+            try:
+                yield
+            finally:
+                del _thread.composites
+
+    def clear_cache(self) -> None:
+        self._weights.clear()
+
+    def call(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        if not any(tensor.is_meta for tensor in tensors_in(args)):
+            return _plain(operator, args, kwargs)
+        covered = operator.overload.name() in self._autocast_covers
+        if not covered and operator.is_composite and operator.name not in _CHOSEN_NAMES:
+            # It is here for another target's autocast, and this one's may cover its parts.
+            return operator.overload._op_dk(
+                _C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs
+            )
+        if not (covered and torch.is_autocast_enabled(self._rules.device_type)):
+            return self._choose(operator, args, kwargs)
+        with _C._ExcludeDispatchKeyGuard(self._autocast_keys):
+            return self._choose(operator, *self._autocast(operator, args, kwargs))
+
+    def _choose(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        name, rules, source = operator.name, self._rules, args[0]
+
+        def argument(name: str) -> Any:
+            return operator.signature.argument(name, args, kwargs)
+
+        if name == "scaled_dot_product_attention":
+            return Attention(*args, **kwargs).run(rules, self._ledger)
+        if name == "linear":
+            with self._ledger.composite():
+                return _plain(operator, args, kwargs)
+        if name == "one_hot":  # On meta it compares with every class, where a device scatters.
+            classes = argument("num_classes")
+            classes = classes if classes > 0 else int(source.max()) + 1
+            return source.new_zeros(*source.shape, classes).scatter_(-1, source.unsqueeze(-1), 1)
+        if name == "embedding_sparse_backward":
+            size = argument("num_weights"), source.size(-1)
+            return sparse.gradient(self._ledger, source, size, argument("indices").numel())
+        if name in _RECURRENT:
+            self._ledger.assume("recurrent")
+        elif rules.is_gpu and name == "dropout":
+            if argument("train") and 0 < argument("p") < 1 and source.numel():
+                return _aten.native_dropout(source, argument("p"), True)[0]
+        elif rules.is_gpu and name in ("softmax", "log_softmax"):
+            if source.dtype == torch.float16 and argument("dtype") == torch.float32:
+                return getattr(_aten, f"_{name}")(source, argument("dim"), True)
+        elif rules.is_gpu and name == "rms_norm":
+            weight = argument("weight")
+            if weight is None or weight.dtype == source.dtype:
+                return _FusedRmsNorm.apply(source, weight, len(argument("normalized_shape")))
+        return _plain(operator, args, kwargs)
+
+    def _autocast(self, operator: Operator, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        cast, lower = (
+            self._rules.cast(operator.name),
+            torch.get_autocast_dtype(self._rules.device_type),
+        )
+        if cast is Cast.FLOAT_RESULT:
+            if _is_eligible(args[0]) and operator.signature.argument("dtype", args, kwargs) is None:
+                kwargs = kwargs | {"dtype": torch.float32}
+            return args, kwargs
+        dtype = lower if cast is Cast.LOWER else torch.float32
+        if cast is Cast.WIDEST and all(
+            t.dtype == lower for t in tensors_in(args) if _is_eligible(t)
+        ):
+            dtype = lower
+        # GCC evaluates arguments from the last to the first.
+        return tuple(self._cast(value, dtype) for value in args[::-1])[::-1], kwargs
+
+    def _cast(self, value: Any, dtype: torch.dtype) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._cast(item, dtype) for item in value]
+        if not _is_eligible(value) or value.dtype == dtype:
+            return value
+        is_weight = value.dtype == torch.float32 and value.requires_grad and value.is_leaf
+        if not is_weight or value._is_view() or not torch.is_autocast_cache_enabled():
+            return value.to(dtype)
+        if id(value) not in self._weights:
+            self._weights[id(value)] = value, value.to(dtype)
+        return self._weights[id(value)][1]
+
+
+class _FusedRmsNorm(torch.autograd.Function):
+    """One kernel on a GPU, and on meta a chain of operators that each keep their result."""
+
+    @staticmethod
+    def forward(context: Any, source: Tensor, weight: Tensor | None, dims: int) -> Tensor:
+        output = source.new_empty(source.shape)
+        scales = source.new_empty(source.shape[:-dims], dtype=torch.float32)
+        context.save_for_backward(source, weight, scales)
+        return output
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        source, weight, _ = context.saved_tensors
+        pairs = zip((source, weight), context.needs_input_grad, strict=False)
+        return *(t.new_empty(t.shape) if needed else None for t, needed in pairs), None
+
+
+def _is_eligible(value: Any) -> bool:
+    is_float = isinstance(value, Tensor) and value.is_meta and value.is_floating_point()
+    return is_float and value.dtype != torch.float64
+
+
+def _plain(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+    with _C._SetExcludeDispatchKeyGuard(_KEY, True):
+        return operator.signature.kernel.run_on_host(args, kwargs)
+
+
+@functools.cache
+def _register() -> list[Any]:
+    """Returns the libraries, which the cache then keeps alive."""
+    everything, aten = (torch.library.Library(space, "IMPL") for space in ("_", "aten"))
+    everything.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+    names = {f"aten::{name}" for name in _CHOSEN_BY_DEVICE}
+    for key in _AUTOCAST_KEYS.values():
+        names.update(_C._dispatch_get_registrations_for_dispatch_key(key))
+    for name in names:
+        if name.startswith("aten::"):
+            aten.impl(name.removeprefix("aten::"), _kernel(name.removeprefix("aten::")), _KEY_NAME)
+    return [everything, aten]
+
+
+def _kernel(full_name: str) -> Callable[..., Any]:
+    @functools.cache
+    def operator() -> Operator:
+        name, _, overload = full_name.partition(".")
+        return Operator(getattr(getattr(_aten, name), overload or "default"))
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        with _C.DisableTorchFunction():
+            return _thread.composites.call(operator(), args, kwargs)
+
+    return kernel

@@ -1,0 +1,3 @@
+add_library(memfit_tracer STATIC recorder.cpp)
+target_link_libraries(memfit_tracer PUBLIC memfit_allocator memfit_watch)
+target_link_libraries(_core PRIVATE memfit_tracer)
