@@ -1,0 +1,137 @@
+"""`memfit model`"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from memfit import _cards
+from memfit._cli import outputs
+from memfit._errors import UsageError
+from memfit._estimate import engines, targets
+from memfit._model import configuration
+from memfit._model.recipe import OPTIMIZERS, PRECISIONS, Recipe
+from memfit._report import model as model_report
+from memfit._report.progress import ProgressLog
+
+_EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
+_FACTS = (
+    *("architecture", "parameters", "trainable_parameters", "precision", "seq", "input_shapes"),
+    "kv_cache_bytes",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "memfit model ID_OR_FOLDER [OPTIONS]"
+    parser.description = (
+        "Predicts the memory of a Transformers model from its configuration alone, and lists the "
+        "cards that hold it. No weights are downloaded."
+    )
+    parser.epilog = (
+        "Exits with 0 if it fits, 1 if it does not, 2 for a usage error and 3 for unknown."
+    )
+    add = parser.add_argument
+    add("source", metavar="ID_OR_FOLDER", help="an id on the Hub, a folder or a config.json")
+    add("--gpu", metavar="NAME", help="a target from `memfit gpus`, a card file, cuda:N or mps")
+    add("--batch", metavar="N", type=_up_to(1 << 20), help="samples in a batch (default 1)")
+    add(
+        "--seq",
+        metavar="N",
+        type=_up_to(1 << 24),
+        help="tokens in a sample (default: the model's limit, up to 2048)",
+    )
+    add("--precision", type=str.lower, choices=PRECISIONS, help="default: the configuration's type")
+    add(
+        "--optimizer",
+        metavar="NAME",
+        type=_name,
+        choices=OPTIMIZERS,
+        help=f"{', '.join(OPTIMIZERS)} (default adamw)",
+    )
+    add("--checkpointing", action="store_true", help="recompute each layer's activations")
+    add("--lora", metavar="RANK", type=_up_to(1 << 16), help="train adapters and freeze the rest")
+    add("--lora-targets", metavar="A,B", help="the layers that get one (default: all linear ones)")
+    add("--attention", choices=("sdpa", "eager"), help="default: as Transformers chooses")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--inference", action="store_true", help="generate, with the KV cache")
+    modes.add_argument("--load-only", action="store_true", help="load the weights and run nothing")
+    add("--engine", choices=engines.ENGINES, default="auto", help="default: auto")
+    outputs.add_to(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    outputs.check_all(arguments)
+    mode = _mode(arguments)
+    if arguments.gpu is None:
+        target = targets.Target(_cards.choose(targets.CARD_WITHOUT_LIMIT), limited=False)
+    else:
+        target = targets.choose(arguments.gpu).as_it_is_now([])
+    config, log = configuration.load(arguments.source), ProgressLog()
+    log.say(
+        f"running {arguments.source} for {target.card.name}"
+        + " without a limit" * (not target.limited)
+    )
+    with tempfile.TemporaryDirectory(prefix="memfit-") as folder:
+        recipe = _recipe(arguments, config, mode, Path(folder).resolve())
+        with engines.run(recipe.job(), target, arguments.engine, log) as outcome:
+            report = outcome.report | {"model": _describe(arguments.source, recipe)}
+            outputs.deliver(arguments, report, outcome.recording, model_report.sections(report))
+    return _EXIT_CODES[outcome.report["verdict"]]
+
+
+def _mode(arguments: argparse.Namespace) -> str:
+    mode = "load" if arguments.load_only else "inference" if arguments.inference else "training"
+    unused = {"training": (), "inference": ("optimizer", "checkpointing")}.get(
+        mode, ("optimizer", "checkpointing", "batch", "seq")
+    )
+    if given := [name for name in unused if getattr(arguments, name)]:
+        flag = "--inference" if arguments.inference else "--load-only"
+        raise UsageError(f"--{given[0]} has no meaning with {flag}")
+    if arguments.lora_targets is not None and not arguments.lora:
+        raise UsageError("--lora-targets needs --lora RANK")
+    return mode
+
+
+def _recipe(
+    arguments: argparse.Namespace, config: dict[str, Any], mode: str, folder: Path
+) -> Recipe:
+    return Recipe(
+        config=config,
+        mode=mode,
+        batch=arguments.batch or 1,
+        seq=arguments.seq,
+        precision=arguments.precision,
+        optimizer=arguments.optimizer or "adamw",
+        checkpointing=arguments.checkpointing,
+        lora_rank=arguments.lora,
+        lora_targets=(arguments.lora_targets or "").replace(",", " ").split() or None,
+        attention=arguments.attention,
+        folder=folder,
+    )
+
+
+def _describe(source: str, recipe: Recipe) -> dict[str, Any]:
+    """The keys are public."""
+    return {
+        "source": source,
+        "mode": recipe.mode,
+        "batch": None if recipe.mode == "load" else recipe.batch,
+        "optimizer": recipe.optimizer if recipe.mode == "training" else None,
+        "checkpointing": recipe.checkpointing,
+        "lora_rank": recipe.lora_rank,
+        **(recipe.facts() or dict.fromkeys(_FACTS)),
+    }
+
+
+def _name(text: str) -> str:
+    return text.lower().replace("_", "-")
+
+
+def _up_to(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or len(text) > 20 or not 1 <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {most}")
+        return int(text)
+
+    return parse

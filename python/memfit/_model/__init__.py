@@ -1,0 +1,1 @@
+"""`memfit model`: a workload from a Transformers configuration alone (docs/model.md)."""

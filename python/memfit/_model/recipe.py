@@ -1,0 +1,61 @@
+"""What the user asked for. It holds no tensor, so it goes to the child without importing torch."""
+
+import json
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memfit._estimate.engines import Job
+
+if TYPE_CHECKING:
+    from memfit._estimate.blueprint import Blueprint
+
+# The type of the weights, and that of autocast.
+PRECISIONS = {
+    "fp32": ("float32", None),
+    "bf16": ("bfloat16", None),
+    "fp16": ("float16", None),
+    "bf16-mixed": ("float32", "bfloat16"),
+    "fp16-mixed": ("float32", "float16"),
+}
+OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{
+        name.lower(): (name, {})
+        for name in (
+            *("AdamW", "Adam", "SGD", "Adafactor", "Adagrad", "Adadelta", "Adamax", "NAdam"),
+            *("RAdam", "RMSprop"),
+        )
+    },
+    "adamw-fused": ("AdamW", {"fused": True}),
+    "sgd-momentum": ("SGD", {"momentum": 0.9}),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    config: dict[str, Any]
+    mode: str  # "training", "inference" or "load".
+    batch: int
+    seq: int | None
+    precision: str | None
+    optimizer: str
+    checkpointing: bool
+    lora_rank: int | None
+    lora_targets: list[str] | None
+    attention: str | None
+    folder: Path  # Where the process that builds the model leaves what it found.
+
+    def job(self) -> Job:
+        return Job(self.blueprint, pickle.dumps(self.blueprint), writes_to=self.folder)
+
+    def blueprint(self) -> "Blueprint":
+        from memfit._model.build import build
+
+        blueprint, facts = build(self)
+        (self.folder / "facts.json").write_text(json.dumps(facts))
+        return blueprint
+
+    def facts(self) -> dict[str, Any] | None:
+        path = self.folder / "facts.json"
+        return json.loads(path.read_text()) if path.exists() else None
