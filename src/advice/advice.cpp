@@ -52,10 +52,6 @@ class Adviser {
       try_cards(catalogue);
     }
     std::ranges::stable_sort(advice_, {}, rank);
-    for (Advice& advice : advice_) {
-      advice.steps = trace_.step_ends.size();
-      advice.lower_bound = trace_.cut_short;
-    }
     return std::move(advice_);
   }
 
@@ -245,6 +241,7 @@ std::vector<Advice> advise(const Timeline& timeline, const Question& question,
     return {};
   }
   Trace trace = Trace::read(timeline, question.device);
+  const std::size_t steps = trace.step_ends.size();
   try {
     const Calibration calibration = Calibration::of(timeline, trace, question.device);
     // A run that was let past the card's limit is stopped before its reserve has settled.
@@ -254,7 +251,12 @@ std::vector<Advice> advise(const Timeline& timeline, const Question& question,
         trace.repeat_last_step();
       }
     }
-    return Adviser(timeline, trace, calibration, question).advise(catalogue);
+    std::vector<Advice> advice = Adviser(timeline, trace, calibration, question).advise(catalogue);
+    for (Advice& entry : advice) {
+      entry.steps = steps;
+      entry.lower_bound = trace.cut_short;
+    }
+    return advice;
   } catch (const allocator::SettingsError&) {
     return {};  // There is no model of this job's allocator.
   }

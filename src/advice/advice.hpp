@@ -50,7 +50,7 @@ struct Advice {
   std::int64_t saving = 0;  // In reserved memory, or in allocated where that is not known.
   std::int64_t allocated_saving = 0;
   bool fixes = false;        // The job did not fit, and now gets to the end of the recording.
-  std::uint64_t steps = 0;   // That were replayed.
+  std::uint64_t steps = 0;   // Of the recording, that were replayed.
   bool lower_bound = false;  // The recording ends at an out-of-memory error.
 };
 

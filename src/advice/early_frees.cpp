@@ -123,19 +123,21 @@ class Finder {
   void consider(TensorId id, const Tensor& tensor) {
     const auto boundary =
         std::ranges::upper_bound(boundaries_, tensor.birth, {}, &Boundary::moment);
-    if (boundary == boundaries_.end() || tensor.death < boundary->moment) {
+    if (boundary == boundaries_.end()) {
+      // The iteration that failed is taken to be like those before it.
+      if (tensor.death == kNever && group_of_.contains({When::before_backward, tensor.stack})) {
+        if (const std::optional<Moment> backward = backward_without(tensor, kNever)) {
+          add(id, *backward, free_change(When::before_backward), tensor);
+        }
+      }
+      return;
+    }
+    if (tensor.death < boundary->moment) {
       return;
     }
     const bool meets_next_call = tensor.death > boundary->next_call;
     if (tensor.category == Category::gradients) {
-      // Gradients of an earlier step that are dropped only just before the backward pass.
-      const auto next = span_after(trace_, tensor.death);
-      const bool reset = next != trace_.spans.end() && next->phase == Phase::backward &&
-                         phase_of(trace_, tensor.death) == Phase::none;
-      if (reset && tensor.birth < step_end_before(tensor.death) &&
-          step_end_before(tensor.death) < tensor.death) {
-        add(id, step_end_before(tensor.death), {Kind::zero_grad}, tensor);
-      }
+      consider_gradient(id, tensor);
       return;
     }
     // What a model or a backward pass frees, it has used.
@@ -160,9 +162,19 @@ class Finder {
 
   static Change free_change(When when) { return {.kind = Kind::free, .when = when}; }
 
-  [[nodiscard]] Moment step_end_before(Moment event) const {
-    const auto after = std::ranges::upper_bound(trace_.step_ends, event);
-    return after == trace_.step_ends.begin() ? kNever : *std::prev(after);
+  // One that outlives its step, and is dropped only just before the next backward pass.
+  void consider_gradient(TensorId id, const Tensor& gradient) {
+    const auto step_end = std::ranges::upper_bound(trace_.step_ends, gradient.birth);
+    if (step_end == trace_.step_ends.end() || gradient.death <= *step_end) {
+      return;
+    }
+    const auto backward = std::ranges::lower_bound(backwards_, *step_end);
+    const auto call = std::ranges::lower_bound(trace_.spans, *step_end, {}, &Span::begin);
+    const bool dropped =
+        backward == backwards_.end() ? trace_.cut_short : gradient.death < *backward;
+    if (dropped && call != trace_.spans.end() && gradient.death > call->begin) {
+      add(id, *step_end, {Kind::zero_grad}, gradient);
+    }
   }
 
   // Cross entropy keeps its own result for the backward pass, and not the logits. They are known by

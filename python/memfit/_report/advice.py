@@ -32,7 +32,7 @@ def section(report: dict[str, Any]) -> list[RenderableType]:
     for number, entry in enumerate(entries[:_SHOWN], 1):
         rows.append((f"{number}.", "\n".join(describe(entry))))
     steps = entries[0]["steps"]
-    replayed = counted(steps, "step") if steps else "the recording"
+    replayed = f"the {counted(steps, 'step')} seen" if steps else "the recording"
     return [f"What would help (modelled, by replaying {replayed})", grid(rows, "right", "left")]
 
 
@@ -82,7 +82,10 @@ def _result(entry: Entry) -> str:
 def _gain(entry: Entry) -> str:
     saved, freed = entry["saving_bytes"], entry["allocated_saving_bytes"]
     most = "at most " if entry["bound"] else ""
-    if entry["kind"] == "card" or max(saved, freed) <= 0:
+    if entry["kind"] == "card":
+        squeezed = saved > entry["peak_reserved_bytes"] / 100
+        return f"gives up {size(saved)} of cache, and " if squeezed else ""
+    if max(saved, freed) <= 0:
         return ""
     if saved < freed / 2:
         return f"frees {most}{size(freed)} at the peak but keeps it as cache, and "
