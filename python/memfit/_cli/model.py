@@ -1,21 +1,30 @@
 """`memfit model`"""
 
 import argparse
+import contextlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from memfit import _cards
-from memfit._cli import outputs
+from memfit._cli import largest, outputs
 from memfit._errors import UsageError
 from memfit._estimate import engines, targets
 from memfit._model import configuration
 from memfit._model.recipe import OPTIMIZERS, PRECISIONS, Recipe
+from memfit._predict.prediction import Prediction
 from memfit._report import model as model_report
 from memfit._report.progress import ProgressLog
 
 _EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
+_MOST = {"batch": 1 << 20, "seq": 1 << 24}
+_FOR_TRAINING = ("optimizer", "checkpointing", "world_size", "parallel")
+_UNUSED = {
+    "training": (),
+    "inference": _FOR_TRAINING,
+    "load": (*_FOR_TRAINING, "batch", "seq", "largest"),
+}
 _FACTS = (
     *("architecture", "parameters", "trainable_parameters", "precision", "seq", "input_shapes"),
     "kv_cache_bytes",
@@ -34,11 +43,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="ID_OR_FOLDER", help="an id on the Hub, a folder or a config.json")
     add("--gpu", metavar="NAME", help="a target from `memfit gpus`, a card file, cuda:N or mps")
-    add("--batch", metavar="N", type=_up_to(1 << 20), help="samples in a batch (default 1)")
+    add("--batch", metavar="N", type=_up_to(_MOST["batch"]), help="samples in a batch (default 1)")
     add(
         "--seq",
         metavar="N",
-        type=_up_to(1 << 24),
+        type=_up_to(_MOST["seq"]),
         help="tokens in a sample (default: the model's limit, up to 2048)",
     )
     add("--precision", type=str.lower, choices=PRECISIONS, help="default: the configuration's type")
@@ -56,49 +65,77 @@ def configure(parser: argparse.ArgumentParser) -> None:
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--inference", action="store_true", help="generate, with the KV cache")
     modes.add_argument("--load-only", action="store_true", help="load the weights and run nothing")
+    add(
+        "--world-size",
+        metavar="N",
+        type=_up_to(1 << 20),
+        help="train on N cards, each with --batch",
+    )
+    add("--parallel", type=str.lower, choices=("ddp", "fsdp"), help="how they share (default ddp)")
+    largest.add_to(parser, "find the largest batch or seq that fits, as in batch=1..256")
     add("--engine", choices=engines.ENGINES, default="auto", help="default: auto")
     outputs.add_to(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     outputs.check_all(arguments)
-    mode = _mode(arguments)
+    _check(arguments)
     if arguments.gpu is None:
         target = targets.Target(_cards.choose(targets.CARD_WITHOUT_LIMIT), limited=False)
     else:
         target = targets.choose(arguments.gpu).as_it_is_now([])
     config, log = configuration.load(arguments.source), ProgressLog()
-    log.say(
-        f"running {arguments.source} for {target.card.name}"
-        + " without a limit" * (not target.limited)
-    )
-    with tempfile.TemporaryDirectory(prefix="memfit-") as folder:
-        recipe = _recipe(arguments, config, mode, Path(folder).resolve())
-        with engines.run(recipe.job(), target, arguments.engine, log) as outcome:
-            report = outcome.report | {"model": _describe(arguments.source, recipe)}
-            outputs.deliver(arguments, report, outcome.recording, model_report.sections(report))
-    return _EXIT_CODES[outcome.report["verdict"]]
+    limit = "" if target.limited else " without a limit"
+    log.say(f"running {arguments.source} for {target.card.name}{limit}")
+    values = arguments.largest
+
+    @contextlib.contextmanager
+    def probe(value: int | None) -> Iterator[Prediction]:
+        with tempfile.TemporaryDirectory(prefix="memfit-") as folder:
+            chosen = argparse.Namespace(
+                **vars(arguments) | ({values.name: value} if values else {})
+            )
+            recipe = _recipe(chosen, config, Path(folder).resolve())
+            engine = "virtual-gpu" if recipe.parallel else arguments.engine
+            need = not values or value == values.least
+            with engines.run(recipe.job(), target, engine, ProgressLog(), need=need) as outcome:
+                outcome.report["model"] = _describe(arguments.source, recipe)
+                yield outcome
+
+    with largest.search(values, probe, log) if values else probe(None) as prediction:
+        report = prediction.report
+        outputs.deliver(arguments, report, prediction.recording, model_report.sections(report))
+    return _EXIT_CODES[report["verdict"]]
 
 
 def _mode(arguments: argparse.Namespace) -> str:
-    mode = "load" if arguments.load_only else "inference" if arguments.inference else "training"
-    unused = {"training": (), "inference": ("optimizer", "checkpointing")}.get(
-        mode, ("optimizer", "checkpointing", "batch", "seq")
-    )
-    if given := [name for name in unused if getattr(arguments, name)]:
+    return "load" if arguments.load_only else "inference" if arguments.inference else "training"
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if given := [name for name in _UNUSED[_mode(arguments)] if getattr(arguments, name)]:
         flag = "--inference" if arguments.inference else "--load-only"
-        raise UsageError(f"--{given[0]} has no meaning with {flag}")
+        raise UsageError(f"--{given[0].replace('_', '-')} has no meaning with {flag}")
     if arguments.lora_targets is not None and not arguments.lora:
         raise UsageError("--lora-targets needs --lora RANK")
-    return mode
+    if arguments.parallel and not arguments.world_size:
+        raise UsageError("--parallel needs --world-size N")
+    if arguments.world_size and arguments.engine == "tracer":
+        raise UsageError("--world-size needs the virtual GPU: the tracer follows one device")
+    if values := arguments.largest:
+        if values.name not in _MOST or not 1 <= values.least <= values.most <= _MOST[values.name]:
+            limits = " or ".join(f"{name} within 1..{most}" for name, most in _MOST.items())
+            raise UsageError(f"--largest takes {limits}")
+        if getattr(arguments, values.name):
+            raise UsageError(f"--largest chooses --{values.name}, so leave that out")
+        if arguments.gpu is None:
+            raise UsageError("--largest needs a card to fill: name one with --gpu")
 
 
-def _recipe(
-    arguments: argparse.Namespace, config: dict[str, Any], mode: str, folder: Path
-) -> Recipe:
+def _recipe(arguments: argparse.Namespace, config: dict[str, Any], folder: Path) -> Recipe:
     return Recipe(
         config=config,
-        mode=mode,
+        mode=_mode(arguments),
         batch=arguments.batch or 1,
         seq=arguments.seq,
         precision=arguments.precision,
@@ -107,6 +144,8 @@ def _recipe(
         lora_rank=arguments.lora,
         lora_targets=(arguments.lora_targets or "").replace(",", " ").split() or None,
         attention=arguments.attention,
+        world_size=arguments.world_size,
+        parallel=(arguments.parallel or "ddp") if arguments.world_size else None,
         folder=folder,
     )
 
@@ -120,6 +159,8 @@ def _describe(source: str, recipe: Recipe) -> dict[str, Any]:
         "optimizer": recipe.optimizer if recipe.mode == "training" else None,
         "checkpointing": recipe.checkpointing,
         "lora_rank": recipe.lora_rank,
+        "world_size": recipe.world_size,
+        "parallel": recipe.parallel,
         **(recipe.facts() or dict.fromkeys(_FACTS)),
     }
 

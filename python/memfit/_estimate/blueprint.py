@@ -5,7 +5,7 @@ import pickle
 import sys
 import types
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class Blueprint:
     shapes: list[Shape] = field(default_factory=list)  # In the order of allocation.
     switches: Switches = field(default_factory=Switches.current)
     assumptions: set[str] = field(default_factory=set)
+    # Builds it for one rank of a cluster, which only the virtual GPU can play.
+    spread: "Callable[[Blueprint], Workload] | None" = None
     # These two are for a copy in this process.
     shared: list[Any] = field(default_factory=list)
     originals: "list[weakref.ref[Tensor]]" = field(default_factory=list)
@@ -52,9 +54,14 @@ class Blueprint:
             blueprint.originals = [weakref.ref(tensor) for tensor in pickler.tensors]
         return blueprint
 
-    def build(self, device: str) -> tuple[Workload, list[Tensor]]:
+    def build(
+        self, device: str, *, parameters_on: str | None = None
+    ) -> tuple[Workload, list[Tensor]]:
         """Returns the copy, and its tensors in the order of `shapes`."""
-        tensors = [shape.make(device) for shape in self.shapes]
+        tensors = [
+            shape.make(parameters_on if parameters_on and shape.is_parameter else device)
+            for shape in self.shapes
+        ]
         unpickler = _Unpickler(io.BytesIO(self.pickled))
         unpickler.tables = (tensors, self.shared)
         (model, optimizer), inputs, loss_fn = (unpickler.load() for _ in range(3))

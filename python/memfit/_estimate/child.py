@@ -7,9 +7,10 @@ from pathlib import Path
 
 
 def main() -> None:
-    # These are about the parent's own cards and cluster.
-    for name in ("CUDA_VISIBLE_DEVICES", "RANK", "WORLD_SIZE"):
-        os.environ.pop(name, None)
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # It is about the parent's real cards.
+    if sys.argv[2] == "alone":  # The parent may be a rank of a real cluster.
+        for name in ("RANK", "WORLD_SIZE"):
+            os.environ.pop(name, None)
     with Path(sys.argv[1]).open("rb") as file:
         sys.path[:] = pickle.load(file)
         make_blueprint = pickle.load(file)

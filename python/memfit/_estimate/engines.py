@@ -15,6 +15,8 @@ from memfit._errors import UsageError
 from memfit._estimate.targets import Target
 from memfit._machine import pytorch
 from memfit._predict.paths import VIRTUAL_GPU
+from memfit._predict.prediction import Prediction, predict
+from memfit._predict.request import Request, virtual_uuids
 from memfit._pytorch import native
 from memfit._report import problems
 from memfit._report.progress import ProgressLog
@@ -26,6 +28,7 @@ ENGINES = ("auto", "virtual-gpu", "tracer")
 # Most jobs settle in seven. This lets L-BFGS fill its default history.
 MAX_STEPS = 128
 _TIMEOUT_SECONDS = 3600
+_GPUS_IN_A_NODE = 8
 _ENDED_FROM_OUTSIDE = ("interrupted", "timeout", "disk_full")
 
 
@@ -35,12 +38,11 @@ class Job:
     for_child: bytes | None  # Such a function, pickled.
     not_sent: str = ""  # Why there is none.
     writes_to: Path | None = None  # A folder.
+    world_size: int | None = None  # Only the virtual GPU can play a rank of a cluster.
 
 
 @dataclass(frozen=True)
-class Outcome:
-    report: dict[str, Any]
-    recording: Path | None  # It lasts as long as the `with` block.
+class Outcome(Prediction):
     failure: Exception | None = None
 
 
@@ -63,16 +65,16 @@ def without_virtual_gpu(backend: str = "cuda") -> str | None:
 def run(
     job: Job, target: Target, engine: str, log: ProgressLog, *, need: bool = True
 ) -> Iterator[Outcome]:
-    """`need` asks how much a job that does not fit would take, which costs a second run."""
+    """`need` asks how much a job that does not fit would take, and for advice, which cost runs."""
     obstacle = without_virtual_gpu(target.card.backend)
     if engine == "virtual-gpu" and (obstacle or job.for_child is None):
         raise UsageError(f"the virtual GPU cannot be used: {obstacle or job.not_sent}")
     fell_back = job.not_sent if engine == "auto" and not obstacle else ""
     with tempfile.TemporaryDirectory(prefix="memfit-") as name:
         if engine != "tracer" and not obstacle and job.for_child is not None:
-            with _on_virtual_gpu(job, target, Path(name), log) as outcome:
+            with _on_virtual_gpu(job, target, Path(name), log, need) as outcome:
                 problem = outcome.report["problem"]
-                if not problem or engine != "auto" or problem["kind"] in _ENDED_FROM_OUTSIDE:
+                if not problem or engine != "auto" or _is_final(problem):
                     yield outcome
                     return
             fell_back = problems.explain(outcome.report)
@@ -80,22 +82,29 @@ def run(
         yield _traced(job.for_tracer(), target, Path(name), fell_back, need)
 
 
-@contextlib.contextmanager
-def _on_virtual_gpu(job: Job, target: Target, folder: Path, log: ProgressLog) -> Iterator[Outcome]:
-    from memfit._predict.prediction import predict
-    from memfit._predict.request import Request, virtual_uuids
+def _is_final(problem: dict[str, Any]) -> bool:
+    """Whether the tracer could do no better."""
+    return problem["kind"] in _ENDED_FROM_OUTSIDE or problem["detail"].startswith("UsageError")
 
+
+@contextlib.contextmanager
+def _on_virtual_gpu(
+    job: Job, target: Target, folder: Path, log: ProgressLog, need: bool
+) -> Iterator[Outcome]:
     (folder / "job").write_bytes(pickle.dumps(sys.path) + (job.for_child or b""))
+    words = [str(folder / "job"), "rank" if job.world_size else "alone"]
     request = Request(
-        command=[sys.executable, str(Path(__file__).with_name("child.py")), str(folder / "job")],
+        command=[sys.executable, str(Path(__file__).with_name("child.py")), *words],
         card=target.card,
-        uuids=virtual_uuids(1),
+        uuids=virtual_uuids(min(job.world_size or 1, _GPUS_IN_A_NODE)),
         limited=target.limited,
         until_settled=True,
         max_steps=MAX_STEPS,
         reach_evaluation=False,
         allowed_writes=[job.writes_to] if job.writes_to else [],
         job_output=None,
+        world_size=job.world_size,
+        thorough=need,
         quiet=True,
     )
     with predict(request, _TIMEOUT_SECONDS, log) as prediction:

@@ -15,8 +15,7 @@ def run(blueprint: Blueprint) -> None:
     blueprint.switches.apply()
     for kind in blueprint.assumptions:
         native.assume(kind.encode())
-    workload, _ = blueprint.build("cuda")
-    del _  # The model may replace some of them.
+    workload = blueprint.spread(blueprint) if blueprint.spread else blueprint.build("cuda")[0]
     workload.around_loss = _Uploading
     for module in workload.model.modules():
         if isinstance(module, torch.nn.RNNBase):

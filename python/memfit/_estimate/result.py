@@ -31,7 +31,7 @@ class Estimate:
         self._holders = holders
         self._engine_choice = engine
         self._verdicts: dict[tuple[Any, ...], bool] = {}
-        self._report = self._run(target.without_limit())
+        self._report = self._run(target.without_limit(), engine)
         self._device = self._report["devices"][0]
 
     @property
@@ -120,7 +120,8 @@ class Estimate:
             # Under pressure the allocator gives up its cache, so only a run can tell.
             key = (target.kernels, room)
             if key not in self._verdicts:
-                self._verdicts[key] = self._run(target, need=False)["verdict"] == "fits"
+                engine = self._engine_choice if target.card.backend == "cuda" else "tracer"
+                self._verdicts[key] = self._run(target, engine)["verdict"] == "fits"
             return self._verdicts[key]
 
     def __repr__(self) -> str:
@@ -136,10 +137,8 @@ class Estimate:
     def _largest(self, category: str) -> float:
         return float(self._device["category_peaks"][category] / _MIB)
 
-    def _run(self, target: targets.Target, *, need: bool = True) -> dict[str, Any]:
-        # Only the first run is bound to an engine that the user named: other targets may lack it.
-        engine = self._engine_choice if target.card.backend == "cuda" or need else "tracer"
-        with engines.run(self._job, target, engine, _Silence(), need=need) as outcome:
+    def _run(self, target: targets.Target, engine: str) -> dict[str, Any]:
+        with engines.run(self._job, target, engine, _Silence(), need=False) as outcome:
             report, failure = outcome.report, outcome.failure
         if (problem := report["problem"]) is None:
             return report

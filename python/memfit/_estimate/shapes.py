@@ -45,6 +45,10 @@ class Shape:
             attributes={k: v for k, v in vars(tensor).items() if isinstance(v, int | float | str)},
         )
 
+    @property
+    def is_parameter(self) -> bool:
+        return issubclass(self.kind, nn.Parameter)
+
     def make(self, device: str) -> Tensor:
         if issubclass(self.kind, nn.UninitializedParameter | nn.UninitializedBuffer):
             lazy: Any = self.kind

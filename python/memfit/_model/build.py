@@ -1,6 +1,7 @@
 """Builds a recipe's model on meta, so that no weight is ever made."""
 
 import copy
+import functools
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from memfit._estimate.blueprint import Blueprint
 from memfit._estimate.targets import CARD_WITHOUT_LIMIT
 from memfit._estimate.workload import Workload
 from memfit._model import inputs, lora
-from memfit._model.recipe import OPTIMIZERS, PRECISIONS, Recipe
+from memfit._model.recipe import PRECISIONS, Recipe, make_optimizer
 
 _AUTO_CLASSES = (
     *("MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING", "MODEL_FOR_MASKED_LM_MAPPING"),
@@ -73,6 +74,10 @@ def build(recipe: Recipe) -> tuple[Blueprint, dict[str, Any]]:
     elif model.can_generate() and batch.keys() & {"input_ids", "decoder_input_ids"}:
         workload.model = Generation(model)
     blueprint = Blueprint.of(workload, portable=False)
+    if recipe.parallel:
+        from memfit._model import cluster
+
+        blueprint.spread = functools.partial(cluster.spread, recipe.parallel, recipe.optimizer)
     if "quantization_config" in recipe.config:
         blueprint.assumptions.add("not_quantised")
     return blueprint, {
@@ -146,9 +151,7 @@ def _prepare_training(workload: Workload, recipe: Recipe) -> None:
             raise UsageError(f"--checkpointing: {type(model).__name__} does not support it")
         enable = getattr(model, "activation_checkpointing_enable", None)  # Its newer name.
         (enable or model.gradient_checkpointing_enable)()
-    name, options = OPTIMIZERS[recipe.optimizer]
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    workload.optimizer = getattr(torch.optim, name)(trainable, **options)
+    workload.optimizer = make_optimizer(recipe.optimizer, model)
 
 
 def _cache_bytes(blueprint: Blueprint) -> int | None:

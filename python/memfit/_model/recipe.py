@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memfit._errors import UsageError
 from memfit._estimate.engines import Job
 
 if TYPE_CHECKING:
@@ -32,6 +33,13 @@ OPTIMIZERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def make_optimizer(choice: str, model: Any) -> Any:
+    import torch
+
+    name, options = OPTIMIZERS[choice]
+    return getattr(torch.optim, name)([p for p in model.parameters() if p.requires_grad], **options)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     config: dict[str, Any]
@@ -44,18 +52,28 @@ class Recipe:
     lora_rank: int | None
     lora_targets: list[str] | None
     attention: str | None
+    world_size: int | None
+    parallel: str | None
     folder: Path  # Where the process that builds the model leaves what it found.
 
     def job(self) -> Job:
-        return Job(self.blueprint, pickle.dumps(self.blueprint), writes_to=self.folder)
+        sent = pickle.dumps(self.blueprint)
+        return Job(self.blueprint, sent, writes_to=self.folder, world_size=self.world_size)
 
     def blueprint(self) -> "Blueprint":
         from memfit._model.build import build
 
-        blueprint, facts = build(self)
+        try:
+            blueprint, facts = build(self)
+        except UsageError as error:
+            (self.folder / "refusal").write_text(str(error), errors="backslashreplace")
+            raise
         (self.folder / "facts.json").write_text(json.dumps(facts))
         return blueprint
 
     def facts(self) -> dict[str, Any] | None:
+        """Raises the UsageError that the child met, if it met one."""
+        if (refusal := self.folder / "refusal").exists():
+            raise UsageError(refusal.read_text())
         path = self.folder / "facts.json"
         return json.loads(path.read_text()) if path.exists() else None

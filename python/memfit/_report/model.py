@@ -15,6 +15,8 @@ def sections(report: dict[str, Any]) -> Iterator[Section]:
     job = [model["mode"] if model["mode"] != "load" else "loading alone", model["precision"]]
     if model["mode"] == "training":
         job += [model["optimizer"], *(["checkpointing"] if model["checkpointing"] else [])]
+    if model["parallel"]:
+        job.append(f"{model['parallel'].upper()} on {model['world_size']:,} cards")
     rows.append(("Job", ", ".join(job)))
     if model["lora_rank"]:
         trained = model["trainable_parameters"]
@@ -23,7 +25,7 @@ def sections(report: dict[str, Any]) -> Iterator[Section]:
         )
     if shapes := model["input_shapes"]:
         described = (f"{name} {'x'.join(map(str, shape))}" for name, shape in shapes.items())
-        rows.append(("Batch", ", ".join(described)))
+        rows.append(("Batch", ", ".join(described) + ", on each card" * bool(model["parallel"])))
     if model["kv_cache_bytes"]:
         rows.append(("KV cache", f"{size(model['kv_cache_bytes'])}, counted under activations"))
     rows.append(("Engine", report["engine"]))
