@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 namespace memfit::machine {
 namespace {
@@ -53,8 +54,8 @@ std::vector<std::string> words(std::string_view text) {
 
 std::optional<std::uint64_t> whole_number(std::string_view text, int base) {
   std::uint64_t number = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number, base);
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number, base);
   return error == std::errc{} && end == last ? std::optional(number) : std::nullopt;
 }
 

@@ -83,11 +83,24 @@ def test_a_render_node_that_fails_otherwise_stops_rocm(four_cards):
 
 
 def test_a_malformed_node_leaves_only_later_indices_unknown(four_cards):
-    four_cards.write({f"{KFD}/topology/nodes/3/properties": "simd_count many"})
+    four_cards.write(
+        {f"{KFD}/topology/nodes/3/properties": "simd_count 416\nlocation_id somewhere"}
+    )
     reading = four_cards.read()
     assert reading.in_torch_order("used_bytes") == [GIB, 2 * GIB]
     assert set(reading.column("smi_index")) == {None}
-    assert "nodes/3/properties has a malformed simd_count" in reading.notes["order-unsure"]
+    assert "nodes/3/properties has a malformed location_id" in reading.notes["order-unsure"]
+
+
+@pytest.mark.parametrize("used", ["", "lots", 65 * GIB])
+def test_an_impossible_figure_spoils_only_its_own_card(four_cards, used):
+    four_cards.amd_memory(128, vram_used=used)
+    assert four_cards.read().in_torch_order("available_bytes") == [
+        None,
+        62 * GIB,
+        61 * GIB,
+        60 * GIB,
+    ]
 
 
 @pytest.mark.parametrize("shift", [0, 28], ids=["function bits", "top bits"])

@@ -43,7 +43,10 @@ class CardReader {
     partitioned_ = first_.can_be_partitioned &&
                    (card_.nodes.size() > 1 || first_.partition > 0 ||
                     (!mode.empty() && mode != "SPX") || (!in_ram && far_below(first_.size, vram_)));
-    const Size used = figure(in_ram ? "mem_info_gtt_used" : "mem_info_vram_used");
+    Size used = figure(in_ram ? "mem_info_gtt_used" : "mem_info_vram_used");
+    if (!in_ram && minus(used, vram_).bytes > 0U) {
+      used = unknown("the driver gives more VRAM as used than the card has");
+    }
     const std::string pool = in_ram ? kHostPool : add_vram_pool(used);
     for (std::size_t index = 0; index < card_.nodes.size(); ++index) {
       Device& device = *card_.devices[index];
@@ -106,7 +109,7 @@ class CardReader {
     }
     if (partitioned_) {
       device.partition = node.partition;
-      device.used = listed;
+      device.used = std::move(listed);
       return;
     }
     // mem_info_gtt_used has been seen to leave out ROCm's memory.

@@ -112,7 +112,8 @@ class Topology {
               .size = files_.read(folder + "/mem_banks/0/properties").field("size_in_bytes")};
     const Size location = properties.field("location_id");
     const Size minor = properties.field("drm_render_minor");
-    if (const Size needed = plus(plus(simd_count, location), minor); !needed.bytes) {
+    const Size is_gpu = either(simd_count, gpu_id.number());
+    if (const Size needed = plus(plus(is_gpu, location), minor); !needed.bytes) {
       node.fault = needed.why_unknown;
       return node;
     }
