@@ -1,0 +1,1 @@
+"""Holds predictions to this machine's own GPU (docs/selfcheck.md)."""
