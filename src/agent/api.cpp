@@ -27,7 +27,8 @@ MEMFIT_EXPORT bool memfit_begin(int phase, Actor actor, const char* input_shapes
 }
 
 MEMFIT_EXPORT bool memfit_end(int phase, Actor actor, bool completed) {
-  watcher().end(static_cast<Phase>(phase), actor, current_stack(), completed);
+  const StackId stack = watcher().may_stop_job() ? current_stack() : 0;
+  watcher().end(static_cast<Phase>(phase), actor, stack, completed);
   return !watcher().stopped();
 }
 

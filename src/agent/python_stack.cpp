@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -72,13 +73,20 @@ Functions& functions() {
   return instance;
 }
 
+using Place = std::pair<Object, int>;  // A code object and an instruction.
+
 struct PlaceHash {
-  std::size_t operator()(const std::pair<Object, int>& place) const {
-    return reinterpret_cast<std::uintptr_t>(place.first) * 31 + place.second;
+  std::size_t operator()(const Place& place) const {
+    return (reinterpret_cast<std::uintptr_t>(place.first) + place.second) * 0x9e3779b97f4a7c15ULL >>
+           32;
   }
 };
 
-using Places = std::unordered_map<std::pair<Object, int>, Frame, PlaceHash>;
+struct Places {
+  std::unordered_map<Place, Frame, PlaceHash> all;
+  // An operator sweeps the processor's cache, after which each pointer that is followed costs.
+  std::array<std::pair<Place, Frame>, 1024> recent;
+};
 
 Places& known_places(const Python& python) {
   if (python.has_gil) {
@@ -90,19 +98,23 @@ Places& known_places(const Python& python) {
 }
 
 // Finding a line decodes the function's whole line table, so each place is resolved once.
-Frame resolve(const Python& python, Object frame) {
-  Places& places = known_places(python);
+Frame resolve(const Python& python, Places& places, Object frame) {
   Object code = python.code(frame);
-  const std::pair place(code, (python.instruction ? python.instruction : python.line)(frame));
-  if (const auto found = places.find(place); found != places.end()) {
-    python.release(code);
-    return found->second;
+  const Place place(code, (python.instruction ? python.instruction : python.line)(frame));
+  auto& recent = places.recent[PlaceHash()(place) % places.recent.size()];
+  if (recent.first != place) {
+    const auto found = places.all.find(place);
+    if (found == places.all.end()) {
+      // The reference to `code` is kept, so that no other function can get its address.
+      const Frame resolved{
+          intern_function(python.text(code, "co_filename"), python.text(code, "co_name")),
+          static_cast<std::uint32_t>(std::max(python.line(frame), 0))};
+      return places.all[place] = resolved;
+    }
+    recent = *found;
   }
-  // The reference to `code` is kept, so that no other function can get its address.
-  const Frame resolved{
-      intern_function(python.text(code, "co_filename"), python.text(code, "co_name")),
-      static_cast<std::uint32_t>(std::max(python.line(frame), 0))};
-  return places[place] = resolved;
+  python.release(code);
+  return recent.second;
 }
 
 const Python& the_python() {
@@ -111,8 +123,9 @@ const Python& the_python() {
 }
 
 void append_frames(const Python& python, Object thread, std::vector<Frame>& frames) {
+  Places& places = known_places(python);
   for (Object frame = python.top_frame(thread); frame != nullptr;) {
-    frames.push_back(resolve(python, frame));
+    frames.push_back(resolve(python, places, frame));
     python.release(std::exchange(frame, python.caller(frame)));
   }
 }

@@ -51,20 +51,31 @@ void Watcher::gap(const std::string& kind, const std::string& detail) {
 
 StackId Watcher::intern(std::span<const Frame> frames, StackId base) {
   const std::lock_guard lock(mutex_);
+  std::size_t depth = 0;
   for (const Frame& frame : frames | std::views::reverse) {
-    const auto [stack, new_stack] = stacks_.try_emplace(StackKey{base, frame.line, frame.function},
-                                                        static_cast<StackId>(stacks_.size() + 1));
-    if (new_stack) {
-      const auto [function, new_function] =
-          functions_.try_emplace(frame.function, static_cast<std::uint32_t>(functions_.size()));
-      if (new_function) {
-        append(*frame.function);
-      }
-      append(record::Stack{base, function->second, frame.line});
+    // Most of a stack is as it was the last time.
+    const StackKey key{base, frame.line, frame.function};
+    if (depth >= last_stack_.size() || last_stack_[depth].first != key) {
+      last_stack_.resize(std::max(last_stack_.size(), depth + 1));
+      last_stack_[depth] = {key, find_or_add(key)};
     }
-    base = stack->second;
+    base = last_stack_[depth++].second;
   }
   return base;
+}
+
+StackId Watcher::find_or_add(const StackKey& key) {
+  const auto [stack, new_stack] =
+      stacks_.try_emplace(key, static_cast<StackId>(stacks_.size() + 1));
+  if (new_stack) {
+    const auto [function, new_function] =
+        functions_.try_emplace(key.function, static_cast<std::uint32_t>(functions_.size()));
+    if (new_function) {
+      append(*key.function);
+    }
+    append(record::Stack{key.caller, function->second, key.line});
+  }
+  return stack->second;
 }
 
 void Watcher::allocated(record::Allocation allocation, AllocatorTotals totals) {

@@ -80,6 +80,7 @@ class Watcher {
   void exited(std::uint32_t status);
   [[nodiscard]] bool recording() const { return recording_; }
   [[nodiscard]] bool stopped() const { return opened_ && !recording_; }
+  [[nodiscard]] bool may_stop_job() const { return !largest_; }
   [[nodiscard]] bool used_device() const { return used_device_; }
   /// The `errno` that ended the recording, or 0.
   [[nodiscard]] int write_error() const { return writer_ ? writer_->error() : 0; }
@@ -108,6 +109,7 @@ class Watcher {
 
   // These expect the lock to be held.
   void append(const Record& record);
+  StackId find_or_add(const StackKey& key);
   void append_step_end(const Step& step);
   void condense_if_large();
   void reconcile(std::uint32_t device, AllocatorTotals totals);
@@ -129,6 +131,7 @@ class Watcher {
   std::set<std::string> written_once_;
   std::unordered_map<const record::Function*, std::uint32_t> functions_;
   std::unordered_map<StackKey, StackId, StackKeyHash> stacks_;
+  std::vector<std::pair<StackKey, StackId>> last_stack_;  // Outermost first.
   std::map<Address, Block> blocks_;
   std::array<AllocatorTotals, kMaxDevices> totals_{};
   std::array<Bytes, kMaxDevices> peaks_{};

@@ -140,9 +140,10 @@ def addresses(values: list[Any]) -> list[int]:
         for value in values:
             if not isinstance(value, torch.Tensor) or not is_watched(value):
                 continue
-            if torch.utils._python_dispatch.is_traceable_wrapper_subclass(value):
+            is_plain = type(value) is torch.Tensor or type(value) is torch.nn.Parameter
+            if not is_plain and torch.utils._python_dispatch.is_traceable_wrapper_subclass(value):
                 found += addresses([getattr(value, name) for name in value.__tensor_flatten__()[0]])
-            elif not _is_fake(value):
+            elif is_plain or not _is_fake(value):
                 try:
                     found.append(value.data_ptr())
                 except RuntimeError:  # Sparse, or wrapped by torch.func: it has no storage.

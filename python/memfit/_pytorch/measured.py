@@ -38,6 +38,7 @@ class _Session:
     def __init__(self, library: hook.Hook) -> None:
         self._hook = library
         self._boundaries = 0
+        self._is_waiting = False  # A forked child is recorded once it does work of its own.
         self._sampled: list[Meter] = []  # Allocators that show no blocks.
         self._census: CpuMeter | None = None
         library.follow_calls()
@@ -53,8 +54,9 @@ class _Session:
         os.register_at_fork(after_in_child=self._forked)
 
     def at_boundary(self, is_work: bool) -> None:
-        if is_work:
+        if is_work and self._is_waiting:
             self._hook.join()
+            self._is_waiting, self._boundaries = False, 0
         self._boundaries += 1
         for meter in self._sampled:
             self._sample(meter)
@@ -76,7 +78,7 @@ class _Session:
         return serve_unwatched
 
     def _forked(self) -> None:
-        self._boundaries = 0
+        self._is_waiting = True
 
     def _watch_accelerator(self, meter: Meter) -> None:
         if meter.kind == "mps":

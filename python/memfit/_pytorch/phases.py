@@ -62,10 +62,16 @@ def source_matches(pattern: bytes) -> bool:
 
 def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> Callable[..., Any]:
     def call_watched(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or _thread.in_module:
+        if torch.compiler.is_compiling():
             return call(module, *args, **kwargs)
+        if _thread.in_module:
+            try:
+                return call(module, *args, **kwargs)
+            except BaseException as error:
+                process.hide_frame(error)
+                raise
         phase = fixed_phase or (Phase.FORWARD if torch.is_grad_enabled() else Phase.INFERENCE)
-        is_model = _begin_call(phase, module, (args, kwargs))
+        is_model = _begin_call(phase, module, args, kwargs)
         try:
             result = call(module, *args, **kwargs)
         except BaseException as error:
@@ -80,10 +86,10 @@ def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> 
 
 
 @internals.helper
-def _begin_call(phase: Phase, module: torch.nn.Module, arguments: Any) -> bool:
+def _begin_call(phase: Phase, module: torch.nn.Module, args: Any, kwargs: Any) -> bool:
     is_model = roles.name_model(module)
     _boundary(is_model)
-    shapes = roles.name_inputs(arguments)
+    shapes = roles.name_inputs(args, kwargs)
     # A job that evaluates before it trains must not be taken for one that only evaluates.
     if not native.MEASURING and source_matches(_TRAINING):
         native.expect_training()

@@ -8,6 +8,7 @@ import signal
 import site
 import sys
 import sysconfig
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -141,6 +142,8 @@ def finish(error: BaseException | None) -> None:
         ]
         if isinstance(error, SyntaxError) and error.filename:
             frames.append((error.filename, "<module>", error.lineno or 0))
+        if native.MEASURING:  # Of several ranks, the first to fail has brought the others down.
+            native.describe(b"ended_at", b"%d" % time.time_ns())
         native.failed(type(error).__name__, str(error), frames[::-1])
     native.finish()
 

@@ -78,17 +78,17 @@ def name_model(root: torch.nn.Module) -> bool:
     return _is_model[id(root)]
 
 
-def name_inputs(arguments: Any) -> str:
+def name_inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """Returns their shapes."""
     if internals.is_tracing():  # Sizes are tensors there, and reading them warns.
         return ""
-    leaves = _leaves(arguments, _DEPTH + 1)
+    leaves: list[Any] = []
+    for argument in (*args[:_ITEMS], *kwargs.values()):
+        leaves += [argument] if type(argument) is torch.Tensor else _leaves(argument, _DEPTH - 1)
     _name(Category.INPUTS, leaves)
-    dense = (
-        t for t in leaves if type(t) is torch.Tensor and internals.is_watched(t) and not t.is_nested
-    )
-    shapes = dict.fromkeys("x".join(map(str, tensor.shape)) for tensor in dense if tensor.dim())
-    return " ".join(list(shapes)[:_SHAPES])
+    dense = [t for t in leaves if type(t) is torch.Tensor and not t.is_nested]
+    shapes = ["x".join(map(str, t.shape)) for t in dense if internals.is_watched(t) and t.dim()]
+    return " ".join(list(dict.fromkeys(shapes))[:_SHAPES])
 
 
 def name_gradients() -> None:
