@@ -1,0 +1,208 @@
+"""Jobs on several cards: real ranks, one process for a cluster, and one process on many cards."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support import GIB, JOBS, MIB
+
+PARALLEL = JOBS / "parallel.py"
+WEIGHTS = 4 * (2 * 4 * 1024 * 1024 + 2 * 1024) * 4  # Of that job's model.
+JOINED = """
+import os, time, torch, torch.distributed as dist
+rank = int(os.environ["RANK"])
+torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+dist.init_process_group("nccl")
+flag = torch.ones(1, dtype=torch.int64, device="cuda")
+"""
+
+
+def torchrun(project, count, script, *args, gpu="h100", flags=()):
+    script = script if isinstance(script, Path) else project.write(JOINED + textwrap.dedent(script))
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"]
+    result = project.run("--gpus", count, *flags, "--", *launcher, count, script, *args, gpu=gpu)
+    result.script = script
+    return result
+
+
+def alone(project, source, *flags):
+    return project.predict(JOINED + textwrap.dedent(source), *flags)
+
+
+def running(script):
+    def mentions_script(process):
+        try:
+            return str(script).encode() in (process / "cmdline").read_bytes()
+        except OSError:
+            return False
+
+    return [process.name for process in Path("/proc").glob("[0-9]*") if mentions_script(process)]
+
+
+def test_every_collective_gives_true_integers_and_one_loss(project):
+    result = torchrun(project, 3, JOBS / "collectives.py").expect("fits")
+    assert result.stdout.count("checked") == 3
+    lines = {entry["line"] for entry in result.report["assumptions"]}
+    assert all(line >= result.line_of("# the loss") - 1 for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("kind", "share"), [("ddp", 1), ("fsdp1", 2), ("tensor", 2), ("pipeline", 2)]
+)
+def test_each_kind_of_parallelism_settles_with_its_share_of_the_weights(project, kind, share):
+    report = torchrun(project, 2, PARALLEL, kind).expect("fits").report
+    assert [device["rank"] for device in report["devices"]] == [0, 1]
+    assert report["coverage"]["stopped_by"] == "settled"
+    assert report["writes"] == []
+    for device in report["devices"]:
+        assert device["at_peak"]["parameters"] == pytest.approx(WEIGHTS / share, rel=0.01)
+        assert device["at_peak"]["optimizer"] == pytest.approx(2 * WEIGHTS / share, rel=0.01)
+        assert 0 < device["communication_bytes"] < device["overhead_bytes"]
+
+
+def test_one_process_gives_what_rank_0_of_four_real_ranks_does(project):
+    real = torchrun(project, 4, PARALLEL, "fsdp2").expect("fits")
+    one = project.predict(PARALLEL, "--world-size", 4, args=["fsdp2"], gpu="h100").expect("fits")
+    for figure in ("peak_allocated_bytes", "peak_reserved_bytes", "peak_total_bytes"):
+        assert one.device[figure] == pytest.approx(real.report["devices"][0][figure], rel=0.001)
+    assert "ranks 0-3" in real.text
+    assert "the other 3 ranks need no more than rank 0" in one.text
+
+
+def test_a_distributed_checkpoint_is_read_back_and_never_really_written(project):
+    result = torchrun(project, 2, PARALLEL, "fsdp2", "--save").expect("fits")
+    assert result.printed == [".metadata", "__0_0.distcp", "__1_0.distcp"]
+    assert not (project.folder / "checkpoint").exists()
+
+
+def test_any_rank_of_a_large_mesh_runs_alone(project):
+    flags = ["--world-size", 512, "--rank", 301]
+    result = project.predict(PARALLEL, *flags, args=["both"]).expect("fits")
+    assert (result.device["rank"], result.device["index"]) == (301, 301 % 8)
+    assert result.device["at_peak"]["parameters"] == pytest.approx(WEIGHTS / 512, rel=0.05)
+
+
+def test_alone_the_peers_are_taken_to_be_alike(project):
+    source = """
+        dist.all_reduce(flag)  # summed
+        dist.all_gather_object(names := [None] * 16, "me")
+        dist.barrier(dist.new_group(backend="gloo"))
+        print([flag.item(), names.count("me"), int(os.environ["LOCAL_WORLD_SIZE"])])
+    """
+    result = alone(project, source, "--world-size", 16).expect("fits")
+    assert result.printed == [16, 16, 8]
+    mirrored = [a["line"] for a in result.report["assumptions"] if a["kind"] == "peers_mirrored"]
+    assert result.line_of("# summed") in mirrored
+
+
+@pytest.mark.parametrize(
+    "call", ["dist.broadcast_object_list([None])", "dist.recv(torch.empty_like(flag), src=0)"]
+)
+def test_alone_what_only_a_peer_knows_is_unknown(project, call):
+    result = alone(project, call, "--world-size", 4, "--rank", 2).expect("unknown")
+    assert result.report["problem"]["kind"] == "collective"
+
+
+def test_the_rank_that_runs_out_is_named_and_the_verdict_is_for_its_card(project):
+    source = """
+        held = torch.empty((3000 if rank else 100) << 20, dtype=torch.uint8, device="cuda")  # here
+        dist.all_reduce(flag)
+    """
+    result = torchrun(project, 2, source, gpu=project.card(2)).expect("oom")
+    oom = result.report["oom"]
+    assert (oom["rank"], oom["line"]) == (1, result.line_of("# here"))
+    assert 3000 * MIB < oom["needed_bytes"] < 3500 * MIB
+    assert result.report["groups"] == [[1], [0]]
+    assert "rank 1, step 1" in result.text
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ("raise ValueError('broken shard')", "exception"),
+        ("os.kill(os.getpid(), 11)", "vanished"),
+        ("time.sleep(3000)", "hang"),
+        ("raise SystemExit(0)", "hang"),
+    ],
+)
+def test_a_rank_that_fails_is_named_and_nothing_is_left_running(project, fault, kind):
+    source = f"""
+        dist.all_reduce(flag)
+        if rank == 1:
+            {fault}
+        dist.all_reduce(flag)
+    """
+    result = torchrun(project, 2, source).expect("unknown")
+    problem = result.report["problem"]
+    assert (problem["kind"], problem["rank"]) == (kind, 1)
+    assert "rank 1" in result.text.partition("UNKNOWN")[2]
+    assert running(result.script) == []
+
+
+def test_ranks_that_disagree_on_a_collective_are_unknown(project):
+    result = torchrun(project, 2, "dist.all_reduce(flag.repeat(rank + 1))").expect("unknown")
+    assert result.report["problem"]["kind"] == "mismatch"
+
+
+def test_spawned_ranks_that_crowd_the_first_card_are_added_up_there(project):
+    source = """
+        import torch, torch.distributed as dist
+
+        def work(rank):
+            dist.init_process_group("nccl", "file:///tmp/meeting", rank=rank, world_size=2)
+            loaded = torch.empty(1200 << 20, dtype=torch.uint8, device="cuda:0")
+            torch.cuda.set_device(rank)
+            dist.all_reduce(torch.ones(1, device="cuda"))
+
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(work, nprocs=2)
+    """
+    result = project.predict(source, "--gpus", 2, gpu=project.card(2)).expect("oom")
+    first, second = result.report["devices"]
+    assert first["other_ranks_bytes"] == (1200 + 100) * MIB
+    assert second["other_ranks_bytes"] == 0
+
+
+def test_data_parallel_gathers_on_the_first_card(project):
+    source = """
+        import torch
+        model = torch.nn.DataParallel(torch.nn.Linear(4096, 4096).cuda())
+        optimizer = torch.optim.AdamW(model.parameters())
+        while True:
+            model(torch.randn(4096, 4096, device="cuda")).square().mean().backward()
+            optimizer.step()
+    """
+    report = project.predict(source, "--gpus", 4, "--steps", 8).expect("fits").report
+    assert report["groups"][0] == [0]
+    assert [device["at_peak"]["optimizer"] > 0 for device in report["devices"]] == [1, 0, 0, 0]
+    assert all(device["peak_allocated_bytes"] > 64 * MIB for device in report["devices"])
+
+
+def test_a_model_too_large_for_one_card_is_spread_by_device_map(project):
+    source = """
+        import torch, transformers
+        sizes = dict(hidden_size=2048, intermediate_size=8192, num_hidden_layers=12, vocab_size=999)
+        transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("model")
+        model = transformers.AutoModelForCausalLM.from_pretrained("model", device_map="auto")
+        model.generate(torch.ones(1, 16, dtype=torch.int64, device="cuda"), max_new_tokens=4)
+    """
+    result = project.predict(source, "--gpus", 2, "--steps", "all", gpu=project.card(2))
+    weights = [d["at_peak"]["parameters"] for d in result.expect("fits").report["devices"]]
+    assert len(weights) == 2
+    assert sum(weights) > 3 * GIB
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--rank", 1, PARALLEL], "--rank needs --world-size"),
+        (["--world-size", 4, "--rank", 4, PARALLEL], "0 to 3"),
+        (["--world-size", 4, "--", sys.executable, "-m", "torch.distributed.run"], "launcher"),
+    ],
+)
+def test_a_cluster_that_makes_no_sense_is_refused(project, words, cause):
+    result = project.run(*words)
+    assert result.code == 2
+    assert cause in result.text
