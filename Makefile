@@ -6,7 +6,7 @@ PYTHON ?= python3
 VENV := .venv$(if $(filter $(PINNED_TORCH),$(TORCH)),,-$(TORCH))
 BIN := $(CURDIR)/$(VENV)/bin
 PIP := "$(BIN)/python" -m pip install --quiet
-CPP = $(shell find src include examples tests/native -name '*.cpp' -o -name '*.hpp')
+CPP = $(shell find src include examples benchmarks tests -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-ecosystem test-native lint format accuracy speed install

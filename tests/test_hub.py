@@ -265,3 +265,14 @@ def test_a_sharded_model_that_does_not_fit(hub, predict):
     headers = sum(file["real_bytes"] for file in result.report["weightless_files"])
     assert hub.stored_bytes_sent == headers < MIB  # Once, for both runs.
     assert result.report["network_refusals"] == []
+
+
+def test_a_model_whose_kernels_the_hub_refuses_runs_its_plain_layers(project, settings):
+    source = """
+        import torch, transformers
+        sizes = dict(hidden_size=64, intermediate_size=64, num_hidden_layers=1, vocab_size=99)
+        transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("model")
+        model = transformers.AutoModelForCausalLM.from_pretrained("model", device_map="cuda")
+        model(torch.ones(1, 16, dtype=torch.int64, device="cuda"))
+    """
+    assert "no_hub_kernels" in project.predict(source, env=settings).expect("fits").assumed

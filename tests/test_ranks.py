@@ -185,7 +185,9 @@ def test_a_model_too_large_for_one_card_is_spread_by_device_map(project):
         import torch, transformers
         sizes = dict(hidden_size=2048, intermediate_size=8192, num_hidden_layers=12, vocab_size=999)
         transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).save_pretrained("model")
-        model = transformers.AutoModelForCausalLM.from_pretrained("model", device_map="auto")
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            "model", device_map="auto", use_kernels=False
+        )
         model.generate(torch.ones(1, 16, dtype=torch.int64, device="cuda"), max_new_tokens=4)
     """
     result = project.predict(source, "--gpus", 2, "--steps", "all", gpu=project.card(2))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-STEP, LARGE = HERE / "llama_step.py", HERE / "llama_8b.py"
+STEP, LARGE, SHARDED = (HERE / f"llama_{name}.py" for name in ("step", "8b", "70b"))
 PREDICT = [sys.executable, "-m", "memfit", "predict", "--gpu", "h200"]
 # The virtual GPU alone: no hooks in Python, no values and no recording.
 BARE = ["env", "-u", "PYTHONPATH", "-u", "MEMFIT_VGPU_RECORDING_DIR", sys.executable]
@@ -89,7 +89,25 @@ def many_steps() -> list[bool]:
     ]
 
 
+def cluster() -> list[bool]:
+    run(sys.executable, SHARDED, "--imports-only")
+    imports = run(sys.executable, SHARDED, "--imports-only").seconds
+    small, large = (predict("--world-size", ranks, SHARDED) for ranks in (64, 4096))
+    print(
+        f"Llama 70B with FSDP2: imports {imports:.1f} s, 64 GPUs {small.seconds:.1f} s, "
+        f"4,096 GPUs {large.seconds:.1f} s"
+    )
+    ratio, memory = small.seconds / imports, small.host_bytes / GIB
+    slower, larger = large.seconds / small.seconds, large.host_bytes / small.host_bytes
+    return [
+        row("64 GPUs / imports", ratio, "at most 10", ratio <= 10),
+        row("host memory, GiB", memory, "at most 2", memory <= 2),
+        row("time for 4,096 GPUs / for 64", slower, "at most 1.5", slower <= 1.5),
+        row("host memory for 4,096 GPUs / for 64", larger, "at most 1.5", larger <= 1.5),
+    ]
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (one_step, large_model, many_steps)}
+    parts = {part.__name__: part for part in (one_step, large_model, many_steps, cluster)}
     results = [met for name in sys.argv[1:] or parts for met in parts[name]()]
     raise SystemExit(0 if all(results) else 1)

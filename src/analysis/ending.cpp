@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/workers.hpp"
+
 namespace memfit {
 namespace {
 
@@ -68,7 +70,7 @@ std::optional<Problem> failed(const Timeline& job, const Run& run) {
   if (const int code = run.exit_code.value_or(0); code != 0 || own_status != 0) {
     return Problem{"exit", std::to_string(code != 0 ? code : static_cast<int>(own_status))};
   }
-  if ((job.used_device() || job.properties.contains("rank")) && !job.exit_status) {
+  if ((run.saved || job.used_device() || job.properties.contains("rank")) && !job.exit_status) {
     return Problem{run.saved ? "cut_short" : "vanished"};
   }
   return std::nullopt;
@@ -205,6 +207,7 @@ bool has_ranks(const std::vector<Timeline>& processes) {
 Job find_job(const Run& run) {
   std::vector<Timeline> processes;
   std::ranges::transform(run.recordings, std::back_inserter(processes), Timeline::read);
+  processes = one_for_each_rank(without_helpers(std::move(processes)));
   Job job;
   if (!has_ranks(processes)) {
     job.ranks.push_back(find_ending(std::move(processes), run));

@@ -9,6 +9,7 @@ namespace memfit {
 inline constexpr std::array kCategoryNames = {"parameters",  "gradients", "optimizer",
                                               "activations", "inputs",    "temporaries",
                                               "workspace",   "other"};
+inline constexpr std::array kVerdictNames = {"fits", "oom", "grows", "unknown"};
 inline constexpr std::array kDeviceKindNames = {"cuda", "rocm", "xpu", "mps", "cpu"};
 
 template <typename Names, typename Enum>

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "bindings/bindings.hpp"
+#include "bindings/places.hpp"
 
 namespace memfit::bindings {
 namespace {
@@ -13,11 +13,11 @@ constexpr std::array kKinds = {"allocator_settings", "foreach",       "fused", "
 constexpr std::array kWhen = {"before_first_step", "before_backward", "after_step"};
 
 nb::dict convert(const advice::Change& change) {
-  nb::dict out = located(change.location);
-  out["kind"] = name(kKinds, change.kind);
+  nb::dict out = place_entry(change.location);
+  out["kind"] = name_of(kKinds, change.kind);
   out["settings"] = change.settings ? text(*change.settings) : nb::none();
   out["card"] = change.card;
-  out["when"] = change.when ? nb::cast(name(kWhen, *change.when)) : nb::none();
+  out["when"] = change.when ? nb::cast(name_of(kWhen, *change.when)) : nb::none();
   return out;
 }
 
@@ -29,9 +29,9 @@ nb::dict convert(const advice::Advice& advice) {
   }
   nb::dict out = convert(advice.change);
   out["parts"] = parts;
-  out["basis"] = name(kBasisNames, advice.lower_bound ? Basis::lower_bound : Basis::modelled);
+  out["basis"] = name_of(kBasisNames, advice.lower_bound ? Basis::lower_bound : Basis::modelled);
   out["bound"] = advice.change.bound;
-  out["verdict"] = after.verdict ? nb::cast(name(kVerdicts, *after.verdict)) : nb::none();
+  out["verdict"] = after.verdict ? nb::cast(name_of(kVerdictNames, *after.verdict)) : nb::none();
   out["fixes"] = advice.fixes;
   out["steps"] = advice.steps;
   out["saving_bytes"] = advice.saving;

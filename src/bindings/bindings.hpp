@@ -31,19 +31,4 @@ inline nb::object text(const std::string& bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 
-inline constexpr std::array kVerdicts = {"fits", "oom", "grows", "unknown"};
-
-template <typename Names, typename Enum>
-const char* name(const Names& names, Enum value) {
-  return names.at(static_cast<std::size_t>(value));
-}
-
-inline nb::dict located(const std::optional<Location>& location) {
-  nb::dict out;
-  out["file"] = location ? text(location->file) : nb::none();
-  out["line"] = location ? nb::cast(location->line) : nb::none();
-  out["function"] = location ? text(location->function) : nb::none();
-  return out;
-}
-
 }  // namespace memfit::bindings

@@ -3,17 +3,14 @@
 #include <array>
 #include <sstream>
 
-#include "bindings/bindings.hpp"
+#include "bindings/places.hpp"
 
 namespace memfit::bindings {
 namespace {
 
 constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error"};
 constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
-constexpr std::array kDeviceKinds = {"cuda", "rocm", "xpu", "mps", "cpu"};
 constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
-constexpr std::array kCategories = {"parameters", "gradients",   "optimizer", "activations",
-                                    "inputs",     "temporaries", "workspace", "other"};
 
 std::vector<std::vector<std::uint64_t>> parse_shapes(const std::string& shapes) {
   std::vector<std::vector<std::uint64_t>> parsed;
@@ -28,16 +25,10 @@ std::vector<std::vector<std::uint64_t>> parse_shapes(const std::string& shapes) 
   return parsed;
 }
 
-nb::dict convert(const Holder& holder) {
-  nb::dict out = located(holder.location);
-  out["category"] = name(kCategories, holder.category);
-  out["bytes"] = holder.size;
-  out["blocks"] = holder.blocks;
-  return out;
-}
+nb::dict convert(const Holder& holder) { return holder_entry(holder); }
 
 nb::dict convert(const AssumptionReport& assumption) {
-  nb::dict out = located(assumption.location);
+  nb::dict out = place_entry(assumption.location);
   out["kind"] = text(assumption.kind);
   out["count"] = assumption.count;
   return out;
@@ -54,7 +45,7 @@ nb::dict convert(const CardFit& card) {
 }
 
 nb::dict convert(const Problem& problem) {
-  nb::dict out = located(problem.location);
+  nb::dict out = place_entry(problem.location);
   out["kind"] = text(problem.kind);
   out["detail"] = text(problem.detail);
   out["rank"] = problem.rank;
@@ -62,7 +53,7 @@ nb::dict convert(const Problem& problem) {
 }
 
 nb::dict convert(const GrowthReport& growth) {
-  nb::dict out = located(growth.location);
+  nb::dict out = place_entry(growth.location);
   out["basis"] = "modelled";
   out["rank"] = growth.rank;
   out["bytes_per_step"] = growth.per_step;
@@ -71,11 +62,11 @@ nb::dict convert(const GrowthReport& growth) {
 }
 
 nb::dict convert(const OomReport& oom) {
-  nb::dict out = located(oom.location);
+  nb::dict out = place_entry(oom.location);
   out["rank"] = oom.rank;
   out["device"] = oom.device;
   out["step"] = oom.step;
-  out["phase"] = name(kStages, oom.stage);
+  out["phase"] = name_of(kStages, oom.stage);
   out["requested_bytes"] = oom.requested;
   out["allocated_bytes"] = oom.allocated;
   out["reserved_bytes"] = oom.reserved;
@@ -110,22 +101,22 @@ nb::dict convert(const DeviceReport& device) {
   const auto if_known = [&](auto value) { return device.usage ? nb::cast(value) : nb::none(); };
   const auto by_category = [&](const CategoryBytes& sizes) {
     nb::dict named;
-    for (std::size_t index = 0; index < kCategories.size(); ++index) {
-      named[kCategories[index]] = if_known(sizes[index]);
+    for (std::size_t index = 0; index < kCategoryNames.size(); ++index) {
+      named[kCategoryNames[index]] = if_known(sizes[index]);
     }
     return named;
   };
-  nb::dict peak = located(usage.location);
+  nb::dict peak = place_entry(usage.location);
   peak["step"] = usage.step;
   peak["input_shapes"] = parse_shapes(usage.input_shapes);
-  peak["phase"] = name(kStages, usage.stage);
+  peak["phase"] = name_of(kStages, usage.stage);
 
   nb::dict out;
   out["name"] = text(card.name);
   out["index"] = card.kind == DeviceKind::cpu ? 0 : card.index;
-  out["kind"] = name(kDeviceKinds, card.kind);
+  out["kind"] = name_of(kDeviceKindNames, card.kind);
   out["rank"] = device.rank;
-  out["basis"] = name(kBasisNames, device.basis);
+  out["basis"] = name_of(kBasisNames, device.basis);
   out["capacity_bytes"] = device.capacity();
   out["peak_allocated_bytes"] = if_known(usage.allocated);
   out["peak_reserved_bytes"] = if_known(usage.reserved);
@@ -160,9 +151,10 @@ nb::dict to_python(const Report& report) {
     return all(key).empty() ? nb::none() : text(all(key).back());
   };
   nb::dict coverage;
-  coverage["stopped_by"] = name(kStoppedBy, report.stopped_by);
-  coverage["stopped_at"] = report.stopped_at ? nb::object(located(report.stopped_at)) : nb::none();
-  coverage["step_kind"] = name(kStepKinds, report.step_kind);
+  coverage["stopped_by"] = name_of(kStoppedBy, report.stopped_by);
+  coverage["stopped_at"] =
+      report.stopped_at ? nb::object(place_entry(report.stopped_at)) : nb::none();
+  coverage["step_kind"] = name_of(kStepKinds, report.step_kind);
   coverage["backward_seen"] = report.backward_seen;
   coverage["evaluation_seen"] = report.evaluation_seen;
 
@@ -177,8 +169,8 @@ nb::dict to_python(const Report& report) {
 
   nb::dict out;
   out["schema"] = 1;
-  out["verdict"] = name(kVerdicts, report.verdict);
-  out["engine"] = name(kEngineNames, report.engine);
+  out["verdict"] = name_of(kVerdictNames, report.verdict);
+  out["engine"] = name_of(kEngineNames, report.engine);
   out["tight"] =
       report.verdict == Verdict::fits && std::ranges::any_of(report.devices, &DeviceReport::tight);
   out["torch_version"] = last("torch_version");
@@ -197,10 +189,9 @@ nb::dict to_python(const Report& report) {
   out["cards"] = convert(report.cards);
   out["job"] = job;
   // Only the launcher of a prediction knows these.
-  out["card"] = nb::none();
+  out["card"] = last("judged_on");
   out["shares_host_memory"] = nb::none();
-  for (const char* key :
-       {"advice", "writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
+  for (const char* key : {"writes", "guard_weaknesses", "network_refusals", "weightless_files"}) {
     out[key] = nb::list();
   }
   return out;

@@ -63,8 +63,7 @@ def _run(
     report["network_refusals"] = [dataclasses.asdict(refusal) for refusal in first.refusals]
     report["weightless_files"] = [dataclasses.asdict(file) for file in hub.stand_ins.files()]
     furthest = report.pop("unlimited_recording", recording)
-    if request.thorough:
-        report["advice"] = advise(report, furthest)
+    report["advice"] = advise(report, furthest) if request.thorough else []
     return Prediction(report, recording)
 
 

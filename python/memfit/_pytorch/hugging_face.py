@@ -1,4 +1,4 @@
-"""What memfit knows about Transformers: that `generate` is one step, and how Trainer is steered."""
+"""What memfit knows about Transformers: `generate`, kernels from the Hub, and Trainer."""
 
 import math
 import os
@@ -16,6 +16,7 @@ _EVALUATE, _SAVE = "should_evaluate", "should_save"
 
 def watch() -> None:
     imports.around("transformers.generation.utils", after=watch_generation)
+    imports.around("transformers.modeling_utils", after=_watch_kernels)
     if os.environ.get("MEMFIT_REACH_EVALUATION") == "1":
         imports.around("transformers.trainer", after=_watch_trainer)
 
@@ -24,6 +25,32 @@ def watch_generation() -> None:
     """Were each token a step, the growing cache would look like a leak."""
     mixin = sys.modules["transformers.generation.utils"].GenerationMixin
     internals.wrap(mixin, "generate", phases.watch_generation)
+
+
+def _watch_kernels() -> None:
+    """A model that is loaded onto a card asks the Hub for kernels, and raises if it is refused."""
+    base = sys.modules["transformers.modeling_utils"].PreTrainedModel
+
+    def choosing(choose: Any) -> Any:
+        def choose_watched(model: Any, *args: Any, **kwargs: Any) -> None:
+            try:
+                choose(model, *args, **kwargs)
+            except Exception as error:
+                if not _is_from_hub(error):
+                    raise
+                model.reset_kernels()
+                native.assume(b"no_hub_kernels")
+
+        return choose_watched
+
+    if hasattr(base, "set_use_kernels") and hasattr(base, "reset_kernels"):
+        internals.wrap(base, "set_use_kernels", choosing)
+
+
+def _is_from_hub(error: BaseException | None) -> bool:
+    while error is not None and not type(error).__module__.startswith("huggingface_hub"):
+        error = error.__cause__
+    return error is not None
 
 
 def _watch_trainer() -> None:

@@ -26,6 +26,8 @@ _NOTES = {
     "early_evaluation": "Trainer's first evaluation was brought forward, to be seen. The real run "
     "reaches it at a later step.",
     "early_save": "Trainer's first save was brought forward, to be seen.",
+    "no_hub_kernels": "Assumed: the model{at} runs without the kernels that Transformers asked the "
+    "Hub for and did not get. With them it may need less.",
     "managed_memory": "Managed memory{at} is not counted: the driver pages it out when it must.",
     "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
     "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from memfit._report import network, notes, problems, ranks
+from memfit._report import network, notes, problems, ranks, screen
 from memfit._report.text import (
     console,
     counted,
@@ -45,17 +45,13 @@ Section = list[RenderableType]
 
 def show(report: Report, extra: Iterable[Section] = (), *, stderr: bool = True) -> None:
     """`extra` comes after the figures and before the notes."""
-    screen = console(stderr=stderr)
-    bar = "█" if screen.encoding.startswith("utf") else "#"
-    for section in _sections(report, extra, bar):
-        screen.print()
-        for part in section:
-            screen.print(part, soft_wrap=isinstance(part, Text | str))
+    bar = "█" if console(stderr=stderr).encoding.startswith("utf") else "#"
+    screen.show(_sections(report, extra, bar), stderr=stderr)
 
 
 def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Section]:
     if report["largest"]:
-        yield [_largest(report["largest"])]
+        yield [largest_line(report["largest"])]
     causes = cause_rows(report)
     yield [headline(report), *([grid(causes, "left", "left")] if causes else [])]
     devices = ranks.shown_in_full(report)
@@ -84,7 +80,7 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
         yield [Text(note, style="dim") for note in notes.notes(report)]
 
 
-def _largest(found: dict[str, Any]) -> Text:
+def largest_line(found: dict[str, Any]) -> Text:
     name, value, runs = found["name"], found["value"], found["runs"]
     if value is not None:
         beyond = (
@@ -204,6 +200,8 @@ def _figures(device: dict[str, Any], real: bool) -> RenderableType:
     if device["other_ranks_bytes"]:
         note = "modelled: their peaks and contexts on this card, as if at once"
         rows.append(("Other ranks", size(device["other_ranks_bytes"]), note))
+    if basis == "measured" and not real:
+        basis = "modelled"  # What follows is about another card.
     overhead, total = _TOTAL_NAMES[device["kind"]]
     if (extent := device["overhead_range_bytes"]) is None:
         rows.append((overhead, "unknown", ""))
