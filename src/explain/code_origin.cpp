@@ -44,7 +44,8 @@ Origin origin_of(std::string_view file) {
            : file == "<string>"                              ? Origin::library
                                                              : Origin::framework;
   }
-  if (!within_torch(file).empty() || has(path, "/torchinductor_")) {
+  if (!within_torch(file).empty() || has(path, "/torchinductor_") ||
+      has(path, "/memfit/_pytorch/")) {
     return Origin::framework;
   }
   if (has(path, "/site-packages/") || has(path, "/dist-packages/") ||

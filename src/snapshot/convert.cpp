@@ -147,10 +147,15 @@ class Converter {
     }
   }
 
+  // Without C++ stacks, that thread has no frames at all, or only those of a hook.
+  [[nodiscard]] bool on_autograd_thread(const Clues& clues) const {
+    return clues.autograd_thread || (!clues.has_frames && structure_.saw_any()) ||
+           (structure_.phase() == Phase::backward && stacks_.is_other_thread(clues));
+  }
+
   std::pair<StackId, Phase> locate(const TraceEvent& event) {
     const Clues& clues = stacks_.clues(event.frames);
-    // Without C++ stacks, the autograd thread has no frames at all.
-    const bool autograd = clues.autograd_thread || (!clues.has_frames && structure_.saw_any());
+    const bool autograd = on_autograd_thread(clues);
     const Phase phase = autograd ? Phase::backward : clues.phase;
     structure_.enter(phase, clues.model_call);
     return {stacks_.write(event.frames, autograd), phase};
@@ -186,7 +191,8 @@ class Converter {
       const bool old = replay.older_than_trace.erase(event.address) > 0;
       // Unless frees are recorded with their own stacks, they repeat the allocation's.
       if (clues.has_frames && event.frames.data() != block.frames.data() && !old && !failed_last_) {
-        structure_.enter(clues.phase, clues.model_call);
+        structure_.enter(on_autograd_thread(clues) ? Phase::backward : clues.phase,
+                         clues.model_call);
       }
       if (old && clues.clears_gradients) {
         writer_.write(record::Label{event.address ^ replay.tag, Category::gradients});

@@ -95,13 +95,13 @@ Stacks::Parsed& Stacks::parse(Frames frames) {
     return entry->second;
   }
   Clues& clues = entry->second.clues;
-  bool in_python = false;
   for (const Value item : frames | std::views::take(kMaxFrames) | std::views::reverse) {
     const Frame frame = contents_.frame(item);
     const Function& called = function(frame);
     // Python that PyTorch's C++ started: a hook, a recomputation or a custom backward.
-    const bool started_by_torch = called.in_torch && !in_python && called.role == Role::none;
-    in_python = in_python || called.python;
+    const bool started_by_torch =
+        called.in_torch && clues.root == nullptr && called.role == Role::none;
+    clues.root = clues.root == nullptr && called.python ? &called : clues.root;
     if (clues.phase == Phase::none && called.python) {
       clues.model_call = (clues.model_call * 31 + frame.file.payload()) * 31 + frame.line;
     }
@@ -124,7 +124,7 @@ Stacks::Parsed& Stacks::parse(Frames frames) {
       clues.category = Category::temporaries;
     }
   }
-  clues.has_frames = in_python || clues.autograd_thread;
+  clues.has_frames = clues.root != nullptr || clues.autograd_thread;
   return entry->second;
 }
 
@@ -158,7 +158,10 @@ StackId Stacks::write(Frames frames, bool on_autograd_thread) {
       }
     }
   }
-  backward_call_ = parsed.backward_call != 0 ? parsed.backward_call : backward_call_;
+  if (parsed.backward_call != 0) {
+    backward_call_ = parsed.backward_call;
+    backward_root_ = parsed.clues.root;
+  }
   return parsed.stack;
 }
 

@@ -14,6 +14,7 @@ struct Clues {
   bool clears_gradients = false;
   Phase phase = Phase::none;
   std::optional<Category> category;
+  const void* root = nullptr;    // Equal for stacks whose outermost Python function is the same.
   std::uint64_t model_call = 0;  // Equal for the forward passes that one line starts.
 };
 
@@ -25,6 +26,10 @@ class Stacks {
   Stacks(const Contents& contents, Writer& writer) : contents_(contents), writer_(writer) {}
 
   const Clues& clues(Frames frames) { return parse(frames).clues; }
+  /// Whether it starts elsewhere than the latest call of `backward()` did.
+  [[nodiscard]] bool is_other_thread(const Clues& clues) const {
+    return backward_root_ != nullptr && clues.root != backward_root_;
+  }
   /// The autograd thread's frames go on top of the latest call of `backward()`.
   StackId write(Frames frames, bool on_autograd_thread);
   /// Which allocator the C++ frames so far came from.
@@ -69,6 +74,7 @@ class Stacks {
   std::map<std::pair<std::uint64_t, std::uint64_t>, Function> functions_;
   std::unordered_map<const Value*, Parsed> parsed_;
   StackId backward_call_ = 0;
+  const void* backward_root_ = nullptr;
   std::optional<DeviceKind> kind_;
 };
 

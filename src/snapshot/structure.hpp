@@ -15,6 +15,7 @@ class Structure {
   void enter(Phase phase, std::uint64_t model_call = 0);
   void allocated();
 
+  [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] bool saw_any() const { return kind_.has_value(); }
 
  private:

@@ -68,6 +68,8 @@ def deliver(
 
 def complete(report: dict[str, Any], recording: Path | None) -> None:
     """Adds the ledgers, the fragmentation and the advice, unless the report has them."""
+    if "fragmentation" in report:
+        return
     accounts.add_to(report, recording)
     if "advice" not in report:
         report["advice"] = advise(report, recording)

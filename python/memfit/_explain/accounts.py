@@ -13,8 +13,6 @@ def recorded_devices(report: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def add_to(report: dict[str, Any], recording: Path | None) -> None:
-    if "fragmentation" in report:
-        return
     ledgers, report["fragmentation"] = report.setdefault("ledgers", []), []
     if recording is None or not (devices := recorded_devices(report)):
         return

@@ -45,6 +45,9 @@ _KINDS = {"HIP": "rocm", "XPU": "xpu", "MPS": "mps"}
 # The driver's "not available" is the largest number there is, and prints as 17179869184 GiB.
 _NOT_AVAILABLE = 1 << 60
 _TRACEBACK = re.compile(r"Traceback\s+\(most\s+recent\s+call\s+last\)")
+# Frames that end long before the message, or in another error, are not its own.
+_LINES_BETWEEN = 20
+_OTHER_ERROR = re.compile(r"^\s?[\w.]+(?:Error|Exception): (?!CUDA|HIP|XPU|MPS)", re.MULTILINE)
 _FRAME = re.compile(
     r'File\s+"([^"]{1,1000})",\s+line\s+(\d[\d\n]{0,8})(?:,\s+in\s+(\S+))?'  # Python's
     r"|File (\S{1,1000}):(\d{1,8}), in (\S+?)(?:\(|$)"  # IPython's
@@ -117,10 +120,8 @@ def _traceback(lines: list[Line], lead: str) -> list[tuple[str, int, str]]:
     text = "\n".join(log_text.without_prefix(lines[-600:], lead)).replace("│", "")
     text = _TRACEBACK.split(text)[-1]
     matches = list(_FRAME.finditer(text))
-    # Frames that end in another error are not this one's.
-    if not matches or re.search(
-        r"^\s?[\w.]+(?:Error|Exception): ", text[matches[-1].end() :], re.M
-    ):
+    between = text[matches[-1].end() :] if matches else ""
+    if between.count("\n") > _LINES_BETWEEN or _OTHER_ERROR.search(between):
         return []
     frames = []
     for found in matches:
