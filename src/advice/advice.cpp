@@ -101,9 +101,17 @@ class Adviser {
     }
   }
 
-  [[nodiscard]] bool can_expand() const {
+  [[nodiscard]] bool has_settings_to_try() const {
     return (card_.kind == DeviceKind::cuda || card_.kind == DeviceKind::rocm) &&
            !allocator::Settings::parse(trials_.settings()).expandable_segments;
+  }
+
+  // PyTorch for Windows has no expandable segments, and only its paths give it away.
+  [[nodiscard]] bool can_expand() const {
+    const record::Stack* frame = timeline_.stacks.top(1);
+    return has_settings_to_try() &&
+           (frame == nullptr ||
+            timeline_.stacks.function(*frame).file.find('\\') == std::string::npos);
   }
 
   [[nodiscard]] Advice try_settings(const std::string& settings) const {
@@ -112,7 +120,7 @@ class Adviser {
   }
 
   void try_settings() {
-    if (!can_expand()) {
+    if (!has_settings_to_try()) {
       return;
     }
     const std::string expandable = allocator::with_option(trials_.settings(), kExpandable);
@@ -121,12 +129,12 @@ class Adviser {
           .change = {.kind = Kind::allocator_settings, .settings = expandable, .bound = true},
           .after = {.allocated = trace_.peak_allocated, .reserved = trace_.peak_allocated},
           .saving = difference(trace_.peak_reserved, trace_.peak_allocated)};
-      if (bound.saving > least_) {
+      if (can_expand() && bound.saving > least_) {
         advice_.push_back(bound);
       }
       return;
     }
-    const Advice expanded = try_settings(expandable);
+    const Advice expanded = try_settings(can_expand() ? expandable : trials_.settings());
     offer(expanded);
     // The others are for the few jobs where that is not enough, or leaves much unused.
     if (!failing(expanded.after) &&

@@ -122,9 +122,10 @@ class Builder {
   }
 
   void on(const record::PhaseEnd& /*end*/) {
-    if (depth_ > 0 && --depth_ == 0) {
+    if (depth_ == 1) {
       trace_.spans.back().end = now();
     }
+    depth_ = std::max(depth_ - 1, 0);
   }
 
   // A recording does not say why memory went back to the driver. The job has emptied the cache,

@@ -22,11 +22,12 @@ constexpr StackId kEvaluation = 2;
 // Records a job that runs on a model of the allocator.
 class Job {
  public:
-  explicit Job(allocator::Options options = {}, const std::string& claimed_settings = "")
+  explicit Job(const allocator::Options& options = {}, const std::string& claimed_settings = "",
+               const std::string& script = "job.py")
       : allocator_(allocator::make_allocator(options)), capacity_(options.capacity) {
     write(record::Device{0, "card", capacity_, 0, 0, capacity_.has_value(), options.kind});
     write(record::Property{"allocator_settings", claimed_settings});
-    write(record::Function{"job.py", "main"});
+    write(record::Function{script, "main"});
     write(record::Stack{0, 0, 10});
     write(record::Stack{0, 0, 20});
     allocator_->on_segment([this](Address address, Bytes size, bool released) {
@@ -134,7 +135,8 @@ TEST(Advice, ATraceWithPartsMissingGivesOnlyABound) {
 TEST(Advice, ThereIsNoneWithoutAModelOrASetting) {
   Job foreign({}, "backend:cudaMallocAsync");
   Job mac({.kind = DeviceKind::mps, .torch = {2, 13}});
-  for (Job* job : {&foreign, &mac}) {
+  Job windows({}, "", R"(C:\work\job.py)");
+  for (Job* job : {&foreign, &mac, &windows}) {
     outgrow_the_cache(*job);
     EXPECT_TRUE(job->advice().empty());
   }
