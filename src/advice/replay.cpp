@@ -6,11 +6,14 @@
 namespace memfit::advice {
 namespace {
 
+constexpr Bytes kNoCeiling = std::numeric_limits<Bytes>::max();
+
 class Replay {
  public:
   Replay(const Trace& trace, const Edits& edits, const allocator::Options& options)
       : trace_(trace),
         allocator_(allocator::make_allocator(options)),
+        ceiling_(trace.may_swap ? kNoCeiling : options.capacity.value_or(kNoCeiling)),
         dropped_(trace.tensors.size()) {
     std::size_t tensors = trace.tensors.size();
     for (const Edit* edit : edits) {
@@ -54,7 +57,7 @@ class Replay {
     allocator::Block made;
     if (request.size > 0) {
       const std::optional<allocator::Block> block =
-          allocator_->allocate(request.size, request.stream);
+          allocator_->allocate_within(ceiling_, request.size, request.stream);
       outcome_.out_of_memory = outcome_.out_of_memory || !block;
       made = block.value_or(made);
       step_peak_ = std::max(step_peak_, allocator_->totals().reserved);
@@ -74,6 +77,7 @@ class Replay {
 
   const Trace& trace_;
   std::unique_ptr<allocator::Allocator> allocator_;
+  Bytes ceiling_;
   std::vector<bool> dropped_;
   std::vector<Insertion> inserted_;
   std::vector<allocator::Block> blocks_;

@@ -171,6 +171,7 @@ Trace Trace::read(const Timeline& timeline, std::uint32_t device) {
                                         [](const auto& entry) { return entry.request.device; });
   Trace trace;
   trace.cut_short = failed != timeline.failed_requests.end();
+  trace.may_swap = timeline.property("engine") != "tracer";
   Builder builder(timeline, recorded.card, trace);
   builder.read(trace.cut_short ? failed->event.position : kNever - 1);
   for_each_life(timeline, device, [&](const LiveBlock& block) {

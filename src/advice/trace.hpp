@@ -46,8 +46,9 @@ struct Trace {
   std::vector<Moment> cache_emptied;  // By the job, not for lack of memory.
   bool cut_short = false;             // The last event is a request that failed.
   bool whole = true;                  // It begins with an empty device, and leaves nothing out.
-  bool recomputes = false;            // A backward pass calls a module.
-  Bytes peak_allocated = 0;           // These three as recorded.
+  bool may_swap = true;      // A real Mac goes past its capacity, and the tracer's does not.
+  bool recomputes = false;   // A backward pass calls a module.
+  Bytes peak_allocated = 0;  // These three as recorded.
   Bytes peak_reserved = 0;
   Bytes outside = 0;  // The most that code other than PyTorch's allocator held.
 };

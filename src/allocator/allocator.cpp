@@ -71,6 +71,22 @@ std::optional<Block> Allocator::allocate(Bytes requested, std::uint64_t stream) 
   return block;
 }
 
+std::optional<Block> Allocator::allocate_within(Bytes ceiling, Bytes requested,
+                                                std::uint64_t stream) {
+  const Totals before = totals_;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const std::optional<Block> block = allocate(requested, stream);
+    if (!block || totals_.reserved <= ceiling) {
+      return block;
+    }
+    free(*block);
+    empty_cache();
+    totals_.peak_allocated = before.peak_allocated;
+    totals_.peak_reserved = before.peak_reserved;
+  }
+  return std::nullopt;
+}
+
 void Allocator::free(const Block& block) {
   totals_.allocated -= block.size;
   put_back(block);

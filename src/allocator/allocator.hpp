@@ -67,6 +67,9 @@ class Allocator {
 
   /// Empty if memory has run out even after the cache was released.
   std::optional<Block> allocate(Bytes requested, std::uint64_t stream = 0);
+  /// Also releases the cache, and then fails, rather than reserve more than `ceiling`. PyTorch lets
+  /// a Mac go past its working set and swap, which is no fit.
+  std::optional<Block> allocate_within(Bytes ceiling, Bytes requested, std::uint64_t stream = 0);
   /// The block must be live. It can be reused at once, as when the device is idle.
   void free(const Block& block);
   virtual void empty_cache() = 0;

@@ -166,6 +166,14 @@ TEST(Mps, HeapsShrinkAboveTheLowWatermarkAndRequestsFailAboveTheHigh) {
   }
 }
 
+TEST(Mps, ACeilingTakesTheCacheAndThenRefuses) {
+  const auto allocator = mps(kNewMps, 10 * kGiB);
+  allocator->free(*allocator->allocate(4 * kGiB));
+  EXPECT_TRUE(allocator->allocate_within(10 * kGiB, 8 * kGiB));
+  EXPECT_FALSE(allocator->allocate_within(10 * kGiB, 3 * kGiB));
+  EXPECT_EQ(allocator->totals().peak_reserved, 8 * kGiB);
+}
+
 TEST(Cpu, NothingIsRoundedOrCached) {
   const auto allocator = make_allocator({.kind = DeviceKind::cpu});
   allocator->allocate(100);
