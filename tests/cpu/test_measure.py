@@ -14,7 +14,7 @@ from support import MEMFIT, MIB, environment, memfit
 from support.measuring import measure
 
 TRAINING = """
-    import random, sys, warnings, torch
+    import random, sys, warnings, memfit, torch
     from torch import nn
     print(sys.argv, __name__, sys.path[0], random.random() != random.Random(0).random())
     torch.manual_seed(1)
@@ -90,6 +90,26 @@ def test_the_job_is_unchanged_and_its_report_is_whole(project):
     steps_left = (device["capacity_bytes"] - device["peak_total_bytes"]) / MIB
     assert report["growth"]["oom_at_step"] == pytest.approx(steps_left, abs=150)
     assert saved(project.folder / "run.memfit")["devices"] == report["devices"]
+
+
+def test_a_long_run_is_condensed_and_keeps_its_peak(project):
+    source = """
+        import torch
+        model, kept = torch.nn.Linear(4, 4), []
+        with torch.no_grad():
+            for step in range(1, 3001):
+                for _ in range(150):
+                    torch.empty(100)
+                torch.empty((64 << 20) * (step == 1000), dtype=torch.uint8)  # spike
+                kept.append(model(torch.ones(4)))
+    """
+    result = measure(project, source, "-o", "run.memfit")
+    assert (project.folder / "run.memfit").stat().st_size < 16 * MIB
+    assert b"condensed" in (project.folder / "run.memfit").read_bytes()
+    peak = result.device["peak"]
+    assert (peak["step"], peak["line"]) == (1000, result.line_of("# spike"))
+    assert result.device["peak_allocated_bytes"] == 64 * MIB + 999 * 16 + 80
+    assert (result.report["steps"], result.report["growth"]["bytes_per_step"]) == (3000, 16)
 
 
 def test_a_killed_job_leaves_its_last_moments(project):

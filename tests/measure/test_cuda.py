@@ -108,16 +108,24 @@ def test_a_measurement_gives_the_report_of_a_prediction(project, tmp_path):
 def test_running_out_of_memory(project, tmp_path, fraction, own_limit):
     source = f"""
         import torch
+        # There is no room for cuDNN's workspace here, which is no failure.
+        ballast = torch.empty(1200 << 20, dtype=torch.uint8, device="cuda")
+        images = torch.empty(16, 64, 256, 256, device="cuda")
+        torch.conv2d(images, torch.empty(64, 64, 3, 3, device="cuda"), padding=1)
+        del ballast, images
+        torch.cuda.empty_cache()
         torch.cuda.set_per_process_memory_fraction({fraction})
         kept = []
         while True:
             kept.append(torch.empty(100 << 20, dtype=torch.uint8, device="cuda"))  # here
     """
-    result = measure(project, source, env=machine_with(project.card(1), tmp_path))
+    result = measure(project, source, env=machine_with(project.card(2), tmp_path))
     assert (result.code, result.report["verdict"]) == (1, "oom")
     oom = result.report["oom"]
     assert (oom["line"], oom["requested_bytes"]) == (result.line_of("# here"), 100 * MIB)
     assert (oom["cause"], oom["own_limit"]) == ("capacity", own_limit)
+    assert not oom["caught"]
+    assert "workspace_dropped" in result.assumed
 
 
 def test_selfcheck_compares_and_writes_an_entry(project, tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import signal
 import traceback
 
 from memfit._cli import job, outputs
@@ -55,7 +56,8 @@ def _conclude(
     workers = report.workers_among(recordings.recordings())
     judged, recording = report.of_run(workers, code)
     # What led up to a kill or a failed request cannot be had again.
-    keep = code < 0 or judged["oom"] is not None or _was_killed(judged)
+    killed = (code < 0 and code != -signal.SIGINT) or _was_killed(judged)
+    keep = killed or judged["oom"] is not None
     try:
         (outputs.write_all if is_quiet else outputs.deliver)(arguments, judged, recording)
     finally:

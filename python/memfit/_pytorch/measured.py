@@ -55,8 +55,9 @@ class _Session:
 
     def at_boundary(self, is_work: bool) -> None:
         if is_work and self._is_waiting:
-            self._hook.join()
-            self._is_waiting, self._boundaries = False, 0
+            self._join()
+        if self._is_waiting:
+            return
         self._boundaries += 1
         for meter in self._sampled:
             self._sample(meter)
@@ -65,6 +66,8 @@ class _Session:
             self._look_around()
 
     def finish(self) -> None:
+        if self._is_waiting:
+            return
         for meter in self._sampled:
             self._sample(meter)
         self._look_around()
@@ -80,6 +83,10 @@ class _Session:
     def _forked(self) -> None:
         self._is_waiting = True
 
+    def _join(self) -> None:
+        self._hook.join()
+        self._is_waiting, self._boundaries = False, 0
+
     def _watch_accelerator(self, meter: Meter) -> None:
         if meter.kind == "mps":
             self._sampled.append(meter)
@@ -91,7 +98,7 @@ class _Session:
         getattr(torch, meter.kind)._lazy_call(started)
 
     def _device_started(self, meter: Meter) -> None:
-        self._hook.join()
+        self._join()
         backend, kind = getattr(torch, meter.kind), accelerator.vendor_kind(meter.kind)
         for index in range(min(backend.device_count(), hook.CPU_DEVICE)):
             card = backend.get_device_properties(index)
