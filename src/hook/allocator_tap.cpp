@@ -1,6 +1,4 @@
 // Records the caching allocator of a real CUDA or ROCm device.
-#include <utility>
-
 #include "agent/c10.hpp"
 #include "hook/imports.hpp"
 #include "hook/recorder.hpp"
@@ -15,13 +13,6 @@ DeviceKind kind = DeviceKind::cuda;
 void (*next_usage)(void*, std::int64_t, std::size_t, std::size_t, C10Device) = nullptr;
 void (*next_failure)(std::int64_t, std::size_t, std::size_t, C10Device) = nullptr;
 
-/// Tells one of PyTorch's calls from the next, also on the autograd thread.
-using Call = std::pair<std::uint64_t, std::uint64_t>;
-thread_local std::optional<Call> failed_in;
-thread_local int failures = 0;
-
-Call this_call() { return {calls_returned(), agent::watcher().phases_begun()}; }
-
 bool is_recorded(C10Device device) {
   if ((device.type != C10Device::kCuda && device.type != C10Device::kHip) || device.index < 0 ||
       static_cast<std::uint8_t>(device.index) >= kCpuDevice) {
@@ -35,12 +26,6 @@ bool is_recorded(C10Device device) {
 }
 
 void on_allocation(std::uint32_t device, Address address, Bytes size, AllocatorTotals totals) {
-  // An operator that goes on after a failure, as cuDNN does with less workspace, has not failed.
-  if (failed_in && std::exchange(failed_in, std::nullopt) == this_call()) {
-    for (; failures > 0; --failures) {
-      agent::watcher().retract_out_of_memory();
-    }
-  }
   const agent::Request asked = agent::take_request(size);
   agent::watcher().allocated({device, address, size, asked.size, asked.stream, asked.stack},
                              totals);
@@ -56,7 +41,7 @@ void on_failure(std::uint32_t device, Bytes size, AllocatorTotals totals) {
                                   .stack = asked.stack,
                                   .refused_by_driver = !free || *free < size + kMostPadding},
                                  totals);
-  failures = std::exchange(failed_in, this_call()) == this_call() ? failures + 1 : 1;
+  retract_failure_if_call_returns();
 }
 
 void report_usage(void* block, std::int64_t change, std::size_t allocated, std::size_t reserved,

@@ -102,7 +102,10 @@ std::optional<Bytes> consult_driver(std::uint32_t index, Reserved reserved, bool
           std::max(device.card.overhead_low.value_or(0), *own - in_allocator);
     }
     device.card.uuid = found->uuid.value_or("");
-    device.most_held = exhausted ? 0 : device.most_held;
+    if (exhausted) {
+      device.most_held = 0;
+      device.exhausted = false;
+    }
     set_room(device, found->available.bytes, own.value_or(in_allocator));
     device.exhausted = device.exhausted || exhausted;
   });

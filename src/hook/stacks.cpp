@@ -1,5 +1,6 @@
 #include "hook/stacks.hpp"
 
+#include "agent/c10.hpp"
 #include "agent/python_stack.hpp"
 #include "hook/imports.hpp"
 #include "hook/recorder.hpp"
@@ -8,7 +9,8 @@ namespace memfit::hook {
 namespace {
 
 thread_local bool thread_has_ended = false;  // PyTorch's own thread-local objects may outlive ours.
-thread_local std::uint64_t returned = 0;
+// That of PyTorch's C++ runtime, which is not this library's.
+int (*uncaught_exceptions)() = nullptr;
 
 /// The calls of this thread that run without the GIL. A backward pass calls Python, so they nest.
 class Calls {
@@ -24,15 +26,30 @@ class Calls {
   }
 
   void leave() {
-    if (!calls_.empty()) {
-      frames_.resize(calls_.back().first_frame);
-      calls_.pop_back();
+    if (calls_.empty()) {
+      return;
     }
+    const Call call = calls_.back();
+    frames_.resize(call.first_frame);
+    calls_.pop_back();
+    if (call.failures > 0 && uncaught_exceptions != nullptr && uncaught_exceptions() == 0) {
+      for (int failure = 0; failure < call.failures; ++failure) {
+        agent::watcher().retract_out_of_memory();
+      }
+    }
+  }
+
+  /// Returns false outside a call.
+  bool note_failure() {
+    if (in_call()) {
+      ++calls_.back().failures;
+    }
+    return in_call();
   }
 
   StackId stack() {
     const std::size_t end = frames_.size();
-    if (agent::append_frames_if_holding_gil(frames_) || calls_.empty()) {
+    if (agent::append_frames_if_holding_gil(frames_) || !in_call()) {
       const StackId stack = agent::stack_of(std::span(frames_).subspan(end));
       frames_.resize(end);
       return stack;
@@ -48,7 +65,13 @@ class Calls {
   struct Call {
     std::size_t first_frame = 0;
     std::optional<StackId> stack;
+    int failures = 0;
   };
+
+  // The autograd thread lets go of the GIL once, for its whole life, with no Python frame.
+  [[nodiscard]] bool in_call() const {
+    return !calls_.empty() && calls_.back().first_frame < frames_.size();
+  }
 
   std::vector<Frame> frames_;
   std::vector<Call> calls_;
@@ -68,18 +91,23 @@ void* save_thread() {
 
 void restore_thread(void* thread) {
   if (!thread_has_ended) {
-    calls.leave();
-    ++returned;
+    contain([] { calls.leave(); });
   }
   next_restore(thread);
 }
 
 }  // namespace
 
-std::uint64_t calls_returned() { return returned; }
+void retract_failure_if_call_returns() {
+  if (!thread_has_ended && !calls.note_failure() && agent::on_autograd_thread()) {
+    agent::watcher().retract_if_backward_completes();
+  }
+}
 
 MEMFIT_EXPORT void memfit_follow_calls() {
-  constexpr std::string_view kBindings = "libtorch_python.so";
+  constexpr const char* kBindings = "libtorch_python.so";
+  uncaught_exceptions = reinterpret_cast<decltype(uncaught_exceptions)>(
+      agent::find_symbol(kBindings, "_ZSt19uncaught_exceptionsv"));
   following_calls = redirect(kBindings, "PyEval_RestoreThread", &restore_thread, next_restore) &&
                     redirect(kBindings, "PyEval_SaveThread", &save_thread, next_save);
 }

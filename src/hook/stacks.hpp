@@ -3,11 +3,10 @@
 // The stack is noted instead whenever PyTorch lets go of the GIL.
 #pragma once
 
-#include <cstdint>
-
 namespace memfit::hook {
 
-/// Changes whenever this thread comes back to Python from one of PyTorch's calls.
-std::uint64_t calls_returned();
+/// The request that has just failed is retracted if PyTorch's call returns all the same, as it does
+/// when cuDNN makes do with less workspace.
+void retract_failure_if_call_returns();
 
 }  // namespace memfit::hook

@@ -131,6 +131,11 @@ void Watcher::retract_out_of_memory() {
   rule_.recovered_from_out_of_memory();
 }
 
+void Watcher::retract_if_backward_completes() {
+  const std::lock_guard lock(mutex_);
+  ++failures_in_backward_;
+}
+
 void Watcher::label(Address address, Category category, bool modelled) {
   const std::lock_guard lock(mutex_);
   const auto found = block_holding(address);
@@ -161,7 +166,6 @@ void Watcher::begin(Phase phase, Actor actor, StackId stack, const std::string& 
   } else if (phase == Phase::backward && phases_.empty()) {
     promote(StepKind::backward);
   }
-  ++phases_begun_;
   phases_.push_back({phase, actor, stack, allocations_});
   append(record::PhaseBegin{phase, input_shapes});
   condense_if_large();
@@ -177,6 +181,11 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
   }
   const bool allocated = allocations_ > open->allocations_before;
   phases_.erase(std::next(open).base());
+  for (; phase == Phase::backward && failures_in_backward_ > 0; --failures_in_backward_) {
+    if (completed) {
+      append(record::OutOfMemoryRetracted{});
+    }
+  }
   append(record::PhaseEnd{phase});
   if (!completed || !recording_) {
     return;

@@ -51,6 +51,8 @@ class Watcher {
   /// `totals` is how the device stands, if the allocator has emptied its cache unseen.
   void out_of_memory(record::OutOfMemory failure, std::optional<AllocatorTotals> totals = {});
   void retract_out_of_memory();
+  /// The same for the latest failure, once the backward pass has ended without an exception.
+  void retract_if_backward_completes();
   /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
   void label(Address address, Category category, bool modelled = false);
   /// The parameter at `address` belongs to a module that the job has called. Until all do, forward
@@ -74,7 +76,6 @@ class Watcher {
   [[nodiscard]] StackId phase_stack();
   [[nodiscard]] Bytes reserved(std::uint32_t device);
   [[nodiscard]] Bytes peak_allocated(std::uint32_t device);
-  [[nodiscard]] std::uint64_t phases_begun() const { return phases_begun_; }
 
   void stop(StopReason reason, StackId stack);
   void exited(std::uint32_t status);
@@ -137,7 +138,7 @@ class Watcher {
   std::array<Bytes, kMaxDevices> peaks_{};
   std::uint64_t allocations_ = 0;
   std::vector<OpenPhase> phases_;
-  std::atomic<std::uint64_t> phases_begun_ = 0;
+  int failures_in_backward_ = 0;
   std::atomic<bool> expects_training_ = false;
   std::atomic<bool> expects_more_ = false;
   StepClock clock_;

@@ -12,6 +12,7 @@ TRAINING = """
     from torch import nn
     model = nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.Linear(2048, 512)).cuda()
     optimizer = torch.optim.AdamW(model.parameters())
+    model(torch.ones(512, device="cuda")).sum().backward()  # A line that the others must not get.
     kept = []
     for step in range(80):
         batch = torch.randn(1024, 512, device="cuda")
@@ -109,10 +110,11 @@ def test_running_out_of_memory(project, tmp_path, fraction, own_limit):
     source = f"""
         import torch
         # There is no room for cuDNN's workspace here, which is no failure.
-        ballast = torch.empty(1200 << 20, dtype=torch.uint8, device="cuda")
+        ballast = torch.empty(1000 << 20, dtype=torch.uint8, device="cuda")
         images = torch.empty(16, 64, 256, 256, device="cuda")
-        torch.conv2d(images, torch.empty(64, 64, 3, 3, device="cuda"), padding=1)
-        del ballast, images
+        kernels = torch.empty(64, 64, 3, 3, device="cuda", requires_grad=True)
+        torch.conv2d(images, kernels, padding=1).backward(images)
+        del ballast, images, kernels
         torch.cuda.empty_cache()
         torch.cuda.set_per_process_memory_fraction({fraction})
         kept = []

@@ -108,4 +108,6 @@ def _show(result: dict[str, Any], stderr: bool) -> None:
     ]
     screen.print("\nMeasured", grid(measured, "left", "left"), sep="\n")
     path = printable(result["card_file"])
-    screen.print(f"\nThe card's entry is {path}. Use it with `memfit predict --gpu {path}`.")
+    screen.print(
+        f"\nWrote the card's entry. Use it with `memfit predict --gpu {path}`.", soft_wrap=True
+    )

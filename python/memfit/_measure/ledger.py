@@ -87,7 +87,9 @@ def _of_card(device: Device, now: Reading) -> Ledger:
     cache = contents.cache if contents else None
     notes = [f"{meters.label(device)} is {figures.known_as}."] if figures.known_as else []
     largest = None
-    if contents is not None:
+    if cache == 0:
+        notes.append("empty_cache() would give nothing back.")
+    elif cache is not None:
         notes.append(
             f"empty_cache() would give back {_size(cache)}. That is cache, not a leak, and PyTorch "
             "gives it up by itself before it fails."
