@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from memfit._estimate.tracer import sparse
+from memfit._estimate.tracer import fused, sparse
 from memfit._estimate.tracer.attention import Attention
 from memfit._estimate.tracer.ledger import Ledger
 from memfit._estimate.tracer.meta import Operator, tensors_in
@@ -23,11 +23,17 @@ _aten = torch.ops.aten
 _KEY_NAME = "AutocastIPU"
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _AUTOCAST_KEYS = {"cuda": "AutocastCUDA", "cpu": "AutocastCPU", "mps": "AutocastMPS"}
-_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _CHOSEN_BY_DEVICE = (
     *("scaled_dot_product_attention", "dropout", "linear", "softmax.int", "log_softmax.int"),
-    *("rms_norm", "one_hot", "embedding_sparse_backward"),
-    *(f"{name}.{overload}" for name in _RECURRENT for overload in ("input", "data")),
+    *(
+        "rms_norm",
+        "one_hot",
+        "embedding_sparse_backward",
+        "ctc_loss.Tensor",
+        "lstm_cell",
+        "gru_cell",
+    ),
+    *(f"{name}.{overload}" for name in fused.GATES for overload in ("input", "data")),
 )
 _CHOSEN_NAMES = {name.partition(".")[0] for name in _CHOSEN_BY_DEVICE}
 _thread = threading.local()
@@ -87,8 +93,15 @@ class Composites:
         if name == "embedding_sparse_backward":
             size = argument("num_weights"), source.size(-1)
             return sparse.gradient(self._ledger, source, size, argument("indices").numel())
-        if name in _RECURRENT:
+        if name == "ctc_loss" and isinstance(args[2], Tensor):  # Its lengths decide a size.
+            lengths = [length.reshape(-1).cpu().tolist() for length in args[2:4]]
+            return _aten.ctc_loss.IntList(*args[:2], *lengths, *args[4:], **kwargs)
+        if name in fused.GATES and rules.backend == "cuda" and torch.backends.cudnn.enabled:
+            return fused.recurrent(self._ledger, name, source, argument)
+        if name in fused.GATES:
             self._ledger.assume("recurrent")
+        elif rules.is_gpu and name in ("lstm_cell", "gru_cell"):
+            return fused.cell(name, *args[:2], args[2:4], [argument("b_ih"), argument("b_hh")])
         elif rules.is_gpu and name == "dropout":
             if argument("train") and 0 < argument("p") < 1 and source.numel():
                 return _aten.native_dropout(source, argument("p"), True)[0]
@@ -98,7 +111,7 @@ class Composites:
         elif rules.is_gpu and name == "rms_norm":
             weight = argument("weight")
             if weight is None or weight.dtype == source.dtype:
-                return _FusedRmsNorm.apply(source, weight, len(argument("normalized_shape")))
+                return fused.RmsNorm.apply(source, weight, len(argument("normalized_shape")))
         return _plain(operator, args, kwargs)
 
     def _autocast(self, operator: Operator, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -129,23 +142,6 @@ class Composites:
         if id(value) not in self._weights:
             self._weights[id(value)] = value, value.to(dtype)
         return self._weights[id(value)][1]
-
-
-class _FusedRmsNorm(torch.autograd.Function):
-    """One kernel on a GPU, and on meta a chain of operators that each keep their result."""
-
-    @staticmethod
-    def forward(context: Any, source: Tensor, weight: Tensor | None, dims: int) -> Tensor:
-        output = source.new_empty(source.shape)
-        scales = source.new_empty(source.shape[:-dims], dtype=torch.float32)
-        context.save_for_backward(source, weight, scales)
-        return output
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> Any:
-        source, weight, _ = context.saved_tensors
-        pairs = zip((source, weight), context.needs_input_grad, strict=False)
-        return *(t.new_empty(t.shape) if needed else None for t, needed in pairs), None
 
 
 def _is_eligible(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """What CUDA's kernels allocate beside their outputs. ROCm builds the same sources."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -38,14 +39,38 @@ def _reduction(launch: Launch) -> None:
     launch.emit()
     if source.dtype != output.dtype and not widens_itself:
         launch.hold(source.numel() * output.itemsize)
-    if dims := launch["dim"]:
-        _stage(launch, source, {dim % max(source.dim(), 1) for dim in dims})
+    _along_dims(launch, max(output.itemsize, _FLOAT))
 
 
-def _stage(launch: Launch, source: Tensor, dims: set[int]) -> None:
+def _along_dims(launch: Launch, accumulator: int = _FLOAT) -> None:
+    source, dims = launch.args[0], launch["dim"]
+    launch.emit()
+    if dims is not None and source.dim():
+        listed = [dims] if isinstance(dims, int) else dims
+        _stage(launch, source, {dim % source.dim() for dim in listed}, accumulator)
+
+
+def _softmax_backward(launch: Launch) -> None:
+    launch.emit()
+    launch.briefly(launch.args[0].nbytes)  # The gradient times the output.
+
+
+def _cumulative(launch: Launch) -> None:
+    source, output = launch.args[0], launch.outputs[0]
+    launch.emit()
+    launch.briefly(output.nbytes * (source.dtype != output.dtype or not source.is_contiguous()))
+
+
+def _cell_backward(launch: Launch) -> None:
+    launch.emit()
+    if launch["has_bias"]:
+        _stage(launch, launch.outputs[0], {0})
+
+
+def _stage(launch: Launch, source: Tensor, dims: set[int], accumulator: int = _FLOAT) -> None:
     """Summing down columns, as for a bias's gradient, takes up to twice the input."""
     long_dims = [dim for dim in range(source.dim()) if source.size(dim) > 1]
-    if not long_dims or not source.numel() or min(long_dims, key=source.stride) in dims:
+    if not dims or not long_dims or not source.numel() or min(long_dims, key=source.stride) in dims:
         return
     rows = math.prod(source.size(dim) for dim in dims)
     columns = source.numel() // rows
@@ -62,7 +87,7 @@ def _stage(launch: Launch, source: Tensor, dims: set[int]) -> None:
         parts = min(_ceil(wanted, blocks), _ceil(values, _FEWEST_VALUES))
         parts = max(parts, _ceil(values, _MOST_VALUES))
         if parts > 1:
-            launch.briefly(max(source.itemsize, _FLOAT) * columns * parts * width * vector)
+            launch.briefly(accumulator * columns * parts * width * vector)
 
 
 def _convolution(launch: Launch) -> None:
@@ -174,6 +199,17 @@ def _round(count: int, unit: int) -> int:
 RULES: dict[str, Callable[[Launch], None]] = {
     "sum": _reduction,
     "mean": _reduction,
+    **dict.fromkeys(("amax", "amin", "linalg_vector_norm"), _along_dims),
+    # These accumulate four numbers, or a value with its index.
+    **dict.fromkeys(
+        ("std", "var", "std_mean", "var_mean", "max", "min", "argmax", "argmin"),
+        functools.partial(_along_dims, accumulator=4 * _FLOAT),
+    ),
+    "cumsum": _cumulative,
+    "cumprod": _cumulative,
+    "_softmax_backward_data": _softmax_backward,
+    "_thnn_fused_lstm_cell_backward_impl": _cell_backward,
+    "_thnn_fused_gru_cell_backward": _cell_backward,
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,
     "_scaled_dot_product_flash_attention_backward": _flash_backward,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from memfit._estimate.tracer.own_kernels import KERNELS
 from memfit._pytorch.values.signature import Signature
 
 META = torch.device("meta")
@@ -63,6 +64,8 @@ class Operator:
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
+            if (own := KERNELS.get(self.overload.name())) is not None:
+                return own(*args, **kwargs)
             return self.signature.kernel.run_on_host(args, kwargs)
         except (NotImplementedError, RuntimeError) as error:
             text = str(error).lower()

@@ -82,6 +82,14 @@ def watch_device_checks(patches: Patches, rules: Rules, ledger: Ledger) -> None:
             ledger.assume("device_check")
         return original.__get__(tensor)
 
+    def attend(forward: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # PyTorch asks for the device too, and in this case has a leaner path for real ones.
+        is_plain = not (module.training or torch.is_autocast_enabled(rules.device_type))
+        if is_plain and module.batch_first and rules.backend != "mps":
+            ledger.assume("device_check")
+        return forward(module, *args, **kwargs)
+
+    patches.wrap(torch.nn.MultiheadAttention, "forward", attend)
     if rules.backend != "cpu":
         setattr(torch.Tensor, name, property(check))
         patches.callback(delattr, torch.Tensor, name)

@@ -7,7 +7,18 @@ from torch import Tensor
 from memfit._estimate.tracer import cpu_scratch, gpu_scratch
 from memfit._estimate.tracer.launch import Launch
 
-_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_addmm_activation"}
+_PRODUCTS = {
+    "mm",
+    "addmm",
+    "bmm",
+    "_grouped_mm",
+    "baddbmm",
+    "addbmm",
+    "mv",
+    "addmv",
+    "dot",
+    "_addmm_activation",
+}
 # How many of their leading tensors these kernels copy, unless they are contiguous.
 _CONTIGUOUS = {
     "native_layer_norm": 1,
@@ -20,15 +31,24 @@ _CONTIGUOUS = {
     "_log_softmax_backward_data": 2,
     "nll_loss2d_forward": 1,
     "embedding_dense_backward": 1,
+    "native_group_norm": 1,
 }
+_REDUCED_LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss"}
 # Libraries take scratch memory for these, by rules that the tracer does not have.
-_UNKNOWN = ("linalg_", "_linalg_", "_fft_", "_ctc_loss", "_cdist_backward", "_embedding_bag_")
+_UNKNOWN = ("linalg_", "_linalg_", "_fft_", "_cdist_backward", "_embedding_bag_")
 
 
 def take(launch: Launch, threads_with_workspace: set[bool]) -> None:
     name, rules = launch.operator.name, launch.rules
     if name in _CONTIGUOUS:
         launch.hold_contiguous(*launch.args[: _CONTIGUOUS[name]])
+    if name in _REDUCED_LOSSES and launch["reduction"]:
+        launch.emit()
+        launch.briefly(launch.args[0].nbytes)
+    elif name == "roll" and len(launch["shifts"]) > 1:  # It goes one dimension at a time.
+        launch.hold(launch.args[0].nbytes)
+    elif name == "_ctc_loss_backward":
+        launch.hold(launch["log_alpha"].nbytes)
     table: dict[str, Callable[[Launch], None]] = {}
     if rules.is_gpu:
         table = gpu_scratch.RULES
@@ -37,7 +57,7 @@ def take(launch: Launch, threads_with_workspace: set[bool]) -> None:
         cpu_scratch.promote_operands(launch)
     if name in _PRODUCTS:
         launch.emit()
-        matrices = [value for value in launch.args if isinstance(value, Tensor)][-2:]
+        matrices = [t for t in launch.args if isinstance(t, Tensor) and t.is_floating_point()][-2:]
         launch.hold(*(matrix.nbytes for matrix in matrices if not _suits_blas(matrix)))
         if rules.is_gpu:
             gpu_scratch.blas_workspace(launch, threads_with_workspace)
