@@ -13,8 +13,8 @@ BENCHMARK = ROOT / "benchmarks" / "accuracy"
 QUICK_JOBS = ["linear-grad", "naive-attention-4096", "liger-swiglu", "cs336-3.4b-512-train-bf16"]
 
 
-def benchmark(*words, folder=BENCHMARK):
-    command = [sys.executable, folder / "run.py", *words]
+def benchmark(*words, folder=BENCHMARK, others="none"):
+    command = [sys.executable, folder / "run.py", "--others", others, *words]
     return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=900)
 
 
@@ -46,6 +46,18 @@ def test_a_miss_fails_unless_its_size_is_explained(tmp_path, excused_percent, re
 
     done = benchmark(folder=folder)
     assert (results(done), done.returncode) == ([result], code), done.stdout + done.stderr
+
+
+def test_the_other_estimators_get_a_column_each():
+    done = benchmark("cublas-workspace", others="tracer,MemTracker,accelerate")
+    heading, _, row = (line.split("|") for line in done.stdout.splitlines()[:3])
+    cells = dict(zip(map(str.strip, heading), map(str.strip, row), strict=True))
+    # The job leaves nothing but cuBLAS's workspace, which is no tensor.
+    assert [cells[tool] for tool in ("tracer", "MemTracker", "accelerate")] == [
+        "+0.00%",
+        "-100.00%",
+        "none",
+    ], done.stdout + done.stderr
 
 
 def test_an_unknown_job_is_a_usage_error():

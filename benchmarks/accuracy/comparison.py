@@ -1,8 +1,9 @@
 """A predicted figure set against the published one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from estimated import FAILED, Readings
 from published import TARGET_PERCENT, UNIT_BYTES, Figure, Job, Miss
 
 _DECIMALS = {"MiB": 4, "GiB": 4}
@@ -13,6 +14,7 @@ class Row:
     job: Job
     figure: Figure
     predicted: int | str | None
+    estimates: dict[str, Readings] = field(default_factory=dict)  # By the other tools.
 
     @property
     def error_percent(self) -> float:
@@ -51,8 +53,22 @@ class Row:
             _amount(published, unit),
             _amount(scaled, unit),
             f"{round(self.error_percent, 3) + 0.0:+.3f}%" if has_error else "",
+            *map(self._estimate_cell, self.estimates),
             self._result(misses),
         ]
+
+    def by(self, tool: str) -> "Row":
+        """The same figure, as another tool gives it."""
+        name = "verdict" if self.figure.metric == "verdict" else self.figure.name
+        return replace(self, predicted=self.estimates[tool].get(name), estimates={})
+
+    def _estimate_cell(self, tool: str) -> str:
+        other = self.by(tool)
+        if other.predicted is None:
+            return FAILED if FAILED in self.estimates[tool] else "none"
+        if isinstance(other.predicted, str):
+            return other.predicted
+        return f"{round(other.error_percent, 2) + 0.0:+.2f}%"
 
     def _result(self, misses: list[Miss]) -> str:
         if not self.on_target:

@@ -41,7 +41,7 @@ def predict(job: Job, run: Run, python: str) -> Prediction:
         command = [python, str(HERE / "jobs" / script), *arguments]
         done = subprocess.run(
             [sys.executable, "-m", "memfit", "predict", *options, "--", *command],
-            env=_environment(job),
+            env=environment(job),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -59,7 +59,7 @@ def predict(job: Job, run: Run, python: str) -> Prediction:
     return Prediction(report["torch_version"], report["verdict"], readings)
 
 
-def _environment(job: Job) -> dict[str, str]:
+def environment(job: Job) -> dict[str, str]:
     """cuBLAS's workspaces as the original's card and release of torch had them."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(_MACHINE_SETTINGS)}
     return kept | {

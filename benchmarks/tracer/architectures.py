@@ -1,7 +1,10 @@
-"""Six architectures. Scale 1 gives their published sizes, and a larger scale divides them."""
+"""The models. Scale 1 gives the main six their published sizes, and a larger one divides them."""
+
+import types
 
 import torch
 import transformers
+from torch import nn
 
 
 def _text(model, scale):
@@ -81,4 +84,43 @@ def resnet50(scale):
     return _images(transformers.ResNetForImageClassification(config), scale)
 
 
-BUILDERS = {build.__name__: build for build in (gpt2, llama, bert, t5, vit, resnet50)}
+def mixtral(scale):
+    config = transformers.MixtralConfig(
+        vocab_size=32000 // scale,
+        hidden_size=1024 // scale,
+        intermediate_size=3584 // scale,
+        num_hidden_layers=_layers(4, scale),
+    )
+    return _text(transformers.MixtralForCausalLM(config), scale)
+
+
+class _Layer(nn.Module):
+    """One of PyTorch's layers between a linear one and a loss, on a batch of sequences."""
+
+    def __init__(self, layer, call):
+        super().__init__()
+        self.first, self.layer, self.call = nn.Linear(64, _WIDTH), layer, call
+
+    def forward(self, x):
+        output = self.call(self.layer, self.first(x))
+        return types.SimpleNamespace(loss=nn.functional.mse_loss(output, torch.ones_like(output)))
+
+
+def _layer(make, call):
+    return lambda scale: (
+        _Layer(make(), call),
+        {"x": torch.zeros(64 // scale, 512, 64, device="cpu")},
+    )
+
+
+_WIDTH = 512
+MAIN = {build.__name__: build for build in (gpt2, llama, bert, t5, vit, resnet50)}
+# For the rules that those do not reach.
+OTHERS = {
+    "mixtral": mixtral,
+    "lstm": _layer(lambda: nn.LSTM(_WIDTH, _WIDTH, 2, batch_first=True), lambda f, x: f(x)[0]),
+    "gru-cell": _layer(lambda: nn.GRUCell(_WIDTH, _WIDTH), lambda f, x: f(x.flatten(0, 1))),
+    "attention": _layer(lambda: nn.MultiheadAttention(_WIDTH, 8), lambda f, x: f(x, x, x)[0]),
+    "rms-norm": _layer(lambda: nn.RMSNorm(_WIDTH), lambda f, x: f(x.float()).std(1)),
+}
+BUILDERS = MAIN | OTHERS

@@ -9,7 +9,7 @@ import time
 
 import training
 import transformers
-from architectures import BUILDERS
+from architectures import BUILDERS, MAIN
 
 import memfit
 
@@ -22,7 +22,7 @@ def main() -> int:
     add = parser.add_argument
     add("--device", default="a100-80gb", help="an NVIDIA card, or cpu")
     add("--scale", type=int, choices=(1, 2, 4, 8), default=1, help="divides the models' sizes")
-    add("--models", nargs="+", choices=BUILDERS, default=list(BUILDERS))
+    add("--models", nargs="+", choices=BUILDERS, default=list(MAIN))
     add("--precisions", nargs="+", choices=training.PRECISIONS, default=["fp32", "bf16"])
     add("--optimizers", nargs="+", choices=training.OPTIMIZERS, default=["sgd", "adamw"])
     arguments = parser.parse_args()

@@ -22,6 +22,14 @@ def test_the_tracer_is_within_two_percent_of_the_virtual_gpu():
     assert found == ["ok"] * 24, output
 
 
+def test_the_tracer_follows_other_layers_too():
+    models = ["mixtral", "lstm", "gru-cell", "attention", "rms-norm"]
+    found, output = results(
+        "--scale=2", "--optimizers=sgd", "--precisions=fp32", "--models", *models
+    )
+    assert found == ["ok"] * len(models), output
+
+
 def test_a_notebooks_classes_work_in_both_engines(tmp_path):
     notebook = """
 import json, memfit, torch

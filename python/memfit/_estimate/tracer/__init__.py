@@ -15,13 +15,10 @@ from memfit._core.tracer import Recorder
 from memfit._errors import MemfitError, UsageError
 from memfit._estimate.blueprint import Blueprint
 from memfit._estimate.randomness import random_state_kept
-from memfit._estimate.tracer import patches
-from memfit._estimate.tracer.composites import Composites
-from memfit._estimate.tracer.kernels import Kernels
-from memfit._estimate.tracer.ledger import Ledger, OutOfMemory
+from memfit._estimate.tracer.ledger import OutOfMemory
 from memfit._estimate.tracer.phases import Phases
-from memfit._estimate.tracer.python_calls import PythonCalls
 from memfit._estimate.tracer.rules import Rules
+from memfit._estimate.tracer.session import Session
 from memfit._estimate.tracer.stacks import valid_text
 from memfit._estimate.workload import Workload
 
@@ -69,22 +66,18 @@ def _record(
     interrupted: threading.Event,
     then: Callable[[Workload], None] | None,
 ) -> Exception | None:
-    ledger = Ledger(recorder)
-    kernels, composites = Kernels(ledger, rules, interrupted), Composites(ledger, rules)
-    calls = PythonCalls(ledger, kernels.values, rules.backend)
+    session = Session(recorder, rules, interrupted)
+    ledger = session.ledger
     for kind in blueprint.assumptions:
         recorder.assume(kind, 0)
     try:
-        with patches.Patches() as patched, composites.active(), kernels:
+        with session.kernels() as patches:
             workload, twins = blueprint.build("meta")
             for reference, twin in zip(blueprint.originals, twins, strict=True):
                 if (original := reference()) is not None:
-                    calls.pair(original, twin)
-            patches.patch_autocast(patched, rules, composites)
-            patches.patch_optimizers(patched, rules)
-            patches.watch_device_checks(patched, rules, ledger)
-            Phases(ledger, workload, calls).watch(patched)
-            with calls:
+                    session.python_calls.pair(original, twin)
+            Phases(ledger, workload).watch(patches)
+            with session.python_calls:
                 while workload.inputs is not None and not recorder.stopped:
                     workload.step(rules.device_type)
                     if then is not None:

@@ -101,7 +101,9 @@ class Composites:
         if name in fused.GATES:
             self._ledger.assume("recurrent")
         elif rules.is_gpu and name in ("lstm_cell", "gru_cell"):
-            return fused.cell(name, *args[:2], args[2:4], [argument("b_ih"), argument("b_hh")])
+            return fused.cell(
+                name, source, args[1], args[2:4], [argument("b_ih"), argument("b_hh")]
+            )
         elif rules.is_gpu and name == "dropout":
             if argument("train") and 0 < argument("p") < 1 and source.numel():
                 return _aten.native_dropout(source, argument("p"), True)[0]

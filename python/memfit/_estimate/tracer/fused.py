@@ -35,7 +35,7 @@ def cell(name: str, source: Tensor, state: Any, weights: Any, biases: Any) -> An
 
 
 def recurrent(ledger: Ledger, name: str, source: Tensor, argument: Callable[[str], Any]) -> Any:
-    """As cuDNN runs it, by the virtual GPU's model of its buffers (src/vgpu/cudnn/rnn_layout.hpp)."""
+    """As cuDNN runs it, by the model of its buffers in src/vgpu/cudnn/rnn_layout.hpp."""
     states = argument("hx") if name == "lstm" else [argument("hx")]
     operands = [source, *states, *argument("params")]
     if torch.is_autocast_enabled("cuda"):
@@ -85,9 +85,10 @@ class _Recurrent(torch.autograd.Function):
         layer, (_, _, source, *others) = context.layer, context.saved_tensors
         copies = [_by_position(layer, source), gradients[0].contiguous()]
         found = [source.new_empty(source.shape)]  # cuDNN makes it, needed or not.
-        found += _gradients_for(others, context.needs_input_grad[2:])
         layer.ledger.free(layer.ledger.allocate_workspace(layer.workspace, modelled=True))
-        del copies
+        copies.pop()
+        found += _gradients_for(others, context.needs_input_grad[2:])  # In a second call.
+        layer.ledger.free(layer.ledger.allocate_workspace(layer.workspace, modelled=True))
         return None, *found
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from memfit._estimate.tracer.ledger import Ledger
@@ -17,10 +16,9 @@ _SHAPES_SHOWN = 4
 
 
 class Phases:
-    def __init__(self, ledger: Ledger, workload: Workload, python_calls: TorchFunctionMode) -> None:
+    def __init__(self, ledger: Ledger, workload: Workload) -> None:
         self._ledger = ledger
         self._workload = workload
-        self._python_calls = python_calls
         self._in_module = False
 
     def watch(self, patches: Patches) -> None:
@@ -51,11 +49,7 @@ class Phases:
 
     def _backward(self, run: Any, *args: Any, **kwargs: Any) -> Any:
         self._begin(Phase.BACKWARD, 0)
-        outer, self._ledger.in_backward = self._ledger.in_backward, True
-        # PyTorch took the mode off for this call, but checkpointing runs the model's code in it.
-        with self._python_calls:
-            result = run(*args, **kwargs)
-        self._ledger.in_backward = outer
+        result = run(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             self._name(Category.GRADIENTS, (p.grad for p in self._parameters()))
         self._end(Phase.BACKWARD, 0, True)
