@@ -54,10 +54,18 @@ def test_training_gives_the_breakdown_and_the_cards(model):
     assert f"LlamaForCausalLM, {PARAMETERS:,} parameters" in text
 
     code, refused, text = model("--batch=64", "--precision=bf16-mixed", "--gpu=rtx-3060")
-    assert (code, refused["verdict"]) == (1, "oom")
+    assert (code, refused["verdict"]) == (1, "oom"), text
     assert refused["oom"]["needed_bytes"] > 12 * GIB
     code, saved, _ = model("--batch=64", "--checkpointing", "--gpu=rtx-3060", "--optimizer=SGD")
     assert (code, largest(saved)["optimizer"], saved["model"]["precision"]) == (0, 0, "bf16")
+
+
+def test_the_largest_batch_fits_and_the_next_does_not(model):
+    code, report, _ = model("--optimizer=sgd", "--gpu=rtx-3060", "--largest", "batch=1..64")
+    verdicts = {run["value"]: run["verdict"] for run in report["largest"]["runs"]}
+    value = report["largest"]["value"]
+    assert (code, verdicts[value], verdicts[value + 1]) == (0, "fits", "oom")
+    assert report["model"]["batch"] == value
 
 
 def test_lora_trains_the_adapters_alone(model):
@@ -118,6 +126,8 @@ def test_a_quantised_configuration_is_warned_about(model):
         (["--seq=1025"], {"model_type": "gpt2", "n_layer": 1}, "at most 1,024 tokens"),
         (["--lora=8", "--lora-targets=query"], LLAMA, "Choose from down_proj"),
         (["--inference", "--optimizer=sgd"], LLAMA, "--optimizer has no meaning with --inference"),
+        (["--largest=depth=1..4"], LLAMA, "--largest takes batch"),
+        (["--world-size=8"], LLAMA, "needs the virtual GPU"),
         (["--batch=0"], LLAMA, "not a number from 1"),
     ],
 )

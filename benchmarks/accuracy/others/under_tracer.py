@@ -1,8 +1,8 @@
 """`under_tracer.py CARD SCRIPT ARGS...` gives the figures of the shape tracer and of Accelerate.
 
 `accelerate estimate-memory` takes only names on the Hub, so its own functions are applied to the
-job's model: its "Total Size" for a job that only loads it, and its "Training using Adam" for one with
-an optimizer. It has no figure for the rest.
+job's model: its "Total Size" for a job that only loads it, and its "Training using Adam" for one
+with an optimizer. It has no figure for the rest.
 """
 
 import sys

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memfit import _cards
+from memfit._advice import advise
 from memfit._core.prediction import Run, judge
 from memfit._errors import UsageError
 from memfit._estimate.targets import Target
@@ -129,6 +130,8 @@ def _traced(
         report, recording = judge(first, second, _cards.catalogue())
     report["card"] = target.card.id if target.limited else None
     report["shares_host_memory"] = target.card.integrated
+    furthest = report.pop("unlimited_recording", recording)
+    report["advice"] = advise(report, furthest) if need else []
     if fell_back:
         place = dict.fromkeys(("file", "line", "function"))
         report["assumptions"].append(place | {"kind": "not_sent", "count": 1, "detail": fell_back})

@@ -44,7 +44,7 @@ def choose(device: Any) -> Target:
         found = _machine.device(0)
         if found is None or found.kind == "xpu":
             return Target(_cards.choose(CARD_WITHOUT_LIMIT), limited=False)
-        device = "mps" if found.kind == "mps" else 0
+        device = "mps" if found.kind == "mps" else "cuda"
     if isinstance(device, bool) or (isinstance(device, int) and device < 0):
         raise UsageError(f"{device!r} is no device's index")
     name = f"cuda:{device}" if isinstance(device, int) else str(device).strip()

@@ -4,6 +4,7 @@ A patch holds in the tracer's thread alone, and is removed after the trace.
 """
 
 import contextlib
+import functools
 import sys
 import threading
 from collections.abc import Callable
@@ -26,6 +27,7 @@ class Patches(contextlib.ExitStack):
         """`replacement` gets the original first."""
         original, thread = getattr(owner, name), threading.get_ident()
 
+        @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             if threading.get_ident() != thread:
                 return original(*args, **kwargs)
