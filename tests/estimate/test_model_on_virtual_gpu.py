@@ -24,7 +24,10 @@ def model(project):
 def test_a_model_from_the_hub_on_a_cluster(model, parallel, shards):
     result = model("org/model", "--gpu=t4", "--world-size=4", f"--parallel={parallel}")
     result.expect("fits")
-    assert (result.report["engine"], result.report["model"]["parallel"]) == ("virtual-gpu", parallel)
+    assert (result.report["engine"], result.report["model"]["parallel"]) == (
+        "virtual-gpu",
+        parallel,
+    )
     weights = 4 * result.report["model"]["parameters"]
     assert result.device["category_peaks"]["optimizer"] == 2 * weights // shards
 
