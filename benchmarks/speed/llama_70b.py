@@ -23,7 +23,7 @@ config = LlamaConfig(
 )
 with torch.device("meta"):
     model = LlamaForCausalLM(config)
-model.gradient_checkpointing_enable()
+model.activation_checkpointing_enable()
 precision = MixedPrecisionPolicy(param_dtype=torch.bfloat16, reduce_dtype=torch.float32)
 for part in (*model.model.layers, model):
     fully_shard(part, mp_policy=precision)

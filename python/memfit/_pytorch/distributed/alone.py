@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import native, process
-from . import c10d
+from . import c10d, shards
 
 IS_ALONE = os.environ.get("MEMFIT_VGPU_ALONE") == "1"
 # Where ProcessGroupNCCL expects the id of a communicator from its first rank.
@@ -21,6 +21,7 @@ _on_host: set[Any] = set()  # Groups whose CPU tensors go nowhere.
 
 
 def watch() -> None:
+    shards.watch()
     c10d.wrap("rendezvous", lambda _: _rendezvous)
     c10d.wrap(c10d.STORE_BARRIER, lambda _: lambda *args, **kwargs: None)
     c10d.wrap("monitored_barrier", lambda _: lambda *args, **kwargs: None)
