@@ -1,4 +1,5 @@
 PINNED_TORCH := 2.14.1
+CPU_TORCH := 2.13.0
 TORCH ?= $(PINNED_TORCH)
 PYTHON ?= python3
 
@@ -9,13 +10,17 @@ PIP := "$(BIN)/python" -m pip install --quiet
 CPP = $(shell find src include examples benchmarks tests -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-ecosystem test-native lint format accuracy speed install
+.PHONY: demo test test-cpu test-ecosystem test-native lint format accuracy speed install
 
 demo: install
 	"$(BIN)/memfit" predict --gpu a100-40gb examples/train_gpt2.py --batch 32
 
 test: install $(VENV)/test.stamp
-	"$(BIN)/pytest" --numprocesses auto --maxprocesses 8
+	"$(BIN)/pytest" --numprocesses auto --maxprocesses 8 $(TESTS)
+
+# What must also work without CUDA. On Linux, pip must be pointed at PyTorch's CPU wheels for that.
+test-cpu:
+	$(MAKE) test TORCH=$(CPU_TORCH) TESTS='tests/cpu tests/tracer'
 
 ifeq ($(TORCH),$(PINNED_TORCH))
 test-ecosystem: install $(VENV)/ecosystem.stamp
@@ -25,11 +30,8 @@ test-ecosystem:
 	$(error The libraries in requirements/ecosystem.txt need torch $(PINNED_TORCH))
 endif
 
-accuracy: install $(VENV)/test.stamp
-	"$(BIN)/python" benchmarks/accuracy/run.py
-
-speed: install $(VENV)/test.stamp
-	"$(BIN)/python" benchmarks/speed/run.py
+accuracy: benchmark-accuracy
+speed: benchmark-speed
 
 benchmark-%: install $(VENV)/test.stamp
 	"$(BIN)/python" benchmarks/$*/run.py
@@ -61,7 +63,7 @@ $(VENV)/pyvenv.cfg:
 	$(PIP) 'pip>=23.1'
 
 $(VENV)/torch-$(TORCH).stamp: | $(VENV)/pyvenv.cfg
-	@echo "Installing torch $(TORCH), which is about 3 GB to download"
+	@echo "Installing torch $(TORCH), which with CUDA is about 3 GB to download"
 	$(PIP) torch==$(TORCH) numpy
 	@touch $@
 

@@ -163,6 +163,8 @@ nb::dict to_python(const Report& report) {
   job["cuda_version"] = last("cuda_version");
   job["allocator_settings"] = last("allocator_settings");
   job["process_group"] = last("process_group");
+  job["sampled"] = convert(all("sampled"));
+  job["other_workers"] = all("other_workers").empty() ? 0 : number(all("other_workers").back());
   job["attention"] = convert(all("attention"));
   job["several_streams"] = !all("several_streams").empty();
   job["devices_hidden_by"] = last("hidden_by");

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from memfit._report import ranks
 from memfit._report.text import counted, is_real, place, printable, size
 
 _PLACES_SHOWN = 3
+_NOTABLE_CACHE = 1 << 30
 _WARNINGS = {
     "device_read": "An operator or a library read back values that memfit does not have{at}, and "
     "got zeros. If sizes depend on them, these figures may be far too low.",
@@ -30,7 +32,7 @@ _NOTES = {
     "Hub for and did not get. With them it may need less.",
     "managed_memory": "Managed memory{at} is not counted: the driver pages it out when it must.",
     "cuda_graph": "The driver's own memory for CUDA graphs{at} is not counted.",
-    "workspace_dropped": "cuDNN had no room for a modelled workspace, and ran without it.",
+    "workspace_dropped": "An operator had no room for its workspace, and ran without it.",
     "no_compiler": "With no C compiler or Python.h here, eager operators did not use Triton.",
     "peers_mirrored": "Assumed: the other ranks send what this one sends{at}.",
     "gloo_silent": "Assumed: collectives through gloo return this rank's own values.",
@@ -99,7 +101,28 @@ def notes(report: dict[str, Any]) -> Iterator[str]:
             )
     if report["shares_host_memory"]:
         yield "This card shares its memory with the host, whose own use is not counted."
+    if report["engine"] == "measured":
+        yield from _about_measuring(report)
     yield from _assumptions(report, _NOTES)
+
+
+def _about_measuring(report: dict[str, Any]) -> Iterator[str]:
+    job, fullest = report["job"], ranks.fullest(report)
+    if job["sampled"]:
+        yield printable(
+            f"On {' and '.join(job['sampled'])}, PyTorch shows memfit its totals and not its "
+            "blocks, so the peak has no categories or lines."
+        )
+    if others := job["other_workers"]:
+        yield f"Of {others + 1} processes that worked side by side, this is the one that took most."
+    if any(device["kind"] == "cpu" for device in report["devices"]):
+        yield (
+            "On the CPU, memory that PyTorch did not allocate (NumPy, shared memory, mapped files) "
+            "is in the rest of the process."
+        )
+    cache = fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
+    if not report["growth"] and cache > max(fullest["peak_allocated_bytes"], _NOTABLE_CACHE):
+        yield f"{size(cache)} of the reserve is cache, not a leak: live tensors do not grow."
 
 
 def _coverage(report: dict[str, Any]) -> str:

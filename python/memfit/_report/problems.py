@@ -52,6 +52,15 @@ _MESSAGES = {
     "no_progress": "the job kept running{at}, but its optimizer made no step.",
     "no_gpu_use": "the job never used the GPU. Does it move its model to `cuda`?",
 }
+_WHEN_MEASURED = {
+    "no_gpu_use": "the job made no tensors that memfit could see. It must import torch in a Python "
+    "that reads PYTHONPATH (not -I, -E or -S).",
+    "no_torch": "PyTorch is not installed for {python}.",
+    "vanished": "the process that did the work was killed.",
+    "fault": "memfit stopped watching after a fault of its own, and the job ran on: {detail}.",
+    "disk_full": "the recording could not be written to its end. The job ran on.",
+}
+_KILLED = (("signal", "SIGKILL"), ("exit", "137"), ("vanished", ""))
 _OF_THE_WHOLE_JOB = ("hang", "timeout", "interrupted")
 
 
@@ -61,12 +70,19 @@ def explain(report: dict[str, Any]) -> str:
     if kind == "signal":
         with contextlib.suppress(ValueError):
             detail = signal.Signals(int(detail)).name
-    message = _MESSAGES.get(kind, kind + ": {detail}").format(
-        detail=detail[:400],
-        at=f" at {place(problem)}" if problem["file"] else "",
-        python=job["python"] or "the job's Python",
-        torch=report["torch_version"],
+    is_measured = report["engine"] == "measured"
+    message = (
+        (_MESSAGES | _WHEN_MEASURED if is_measured else _MESSAGES)
+        .get(kind, kind + ": {detail}")
+        .format(
+            detail=detail[:400],
+            at=f" at {place(problem)}" if problem["file"] else "",
+            python=job["python"] or "the job's Python",
+            torch=report["torch_version"],
+        )
     )
+    if is_measured and (kind, detail) in _KILLED:
+        message += " The kernel's OOM killer ends jobs that way."
     if problem["rank"] is not None and kind in _OF_THE_WHOLE_JOB:
         message += "" if kind == "hang" else f" The others were waiting for rank {problem['rank']}."
     elif problem["rank"] is not None:
@@ -78,6 +94,6 @@ def explain(report: dict[str, Any]) -> str:
             f" CUDA_VISIBLE_DEVICES={job['devices_hidden_by']!r} hides every virtual card: "
             "unset it, or add cards with --gpus."
         )
-    elif kind == "no_gpu_use" and report["coverage"]["stopped_by"] != "end":
+    elif kind == "no_gpu_use" and not is_measured and report["coverage"]["stopped_by"] != "end":
         message += " If it only does so later, use --steps all."
     return printable(message + network.likely_cause(report))
