@@ -7,6 +7,12 @@ import importlib
 
 from memfit import _start
 
+TYPE_CHECKING = False  # Importing `typing` would slow the start.
+if TYPE_CHECKING:
+    from memfit._estimate import estimate_memory
+    from memfit._machine import device_memory_used, devices, get_max_memory
+    from memfit._measure import explain, max_memory_allocated, reset_peak_memory_stats, track
+
 # Imported on first use, so that `import memfit` costs next to nothing.
 _HOMES = {
     "devices": "_machine",
@@ -18,7 +24,16 @@ _HOMES = {
     "reset_peak_memory_stats": "_measure",
     "explain": "_measure",
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "device_memory_used",
+    "devices",
+    "estimate_memory",
+    "explain",
+    "get_max_memory",
+    "max_memory_allocated",
+    "reset_peak_memory_stats",
+    "track",
+]
 
 _start.when_torch_is_imported()
 
@@ -30,4 +45,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+    return __all__
