@@ -61,11 +61,10 @@ Category loose_category(const Clock& born, const Clock& died, bool freed, bool j
     return Category::activations;
   }
   // A batch is replaced every step, and the first is made together with the model.
-  const bool short_lived = freed && died.steps_ended - born.steps_ended <= 2;
+  const bool replaced = died.steps_ended - born.steps_ended <= 2 && (freed || born.steps_ended > 0);
   if (saw_forward) {
     // Without a backward pass it is no target, but a result that is being collected.
-    return saw_backward && (short_lived || born.steps_ended > 0) ? Category::inputs
-                                                                 : Category::other;
+    return saw_backward && replaced ? Category::inputs : Category::other;
   }
   return freed && !saw_backward && job_has_steps ? Category::temporaries : Category::other;
 }

@@ -20,6 +20,14 @@ std::string with_slashes(std::string_view file) {
 
 bool has(const std::string& path, const char* part) { return path.find(part) != std::string::npos; }
 
+// Inductor names what it generates by a hash, wherever its cache is.
+bool is_generated(const std::string& path) {
+  constexpr std::size_t kHashLength = 52;
+  const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+  return name.starts_with('c') &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == kHashLength;
+}
+
 }  // namespace
 
 std::string within_torch(std::string_view file) {
@@ -44,8 +52,7 @@ Origin origin_of(std::string_view file) {
            : file == "<string>"                              ? Origin::library
                                                              : Origin::framework;
   }
-  if (!within_torch(file).empty() || has(path, "/torchinductor_") ||
-      has(path, "/memfit/_pytorch/")) {
+  if (!within_torch(file).empty() || is_generated(path) || has(path, "/memfit/_pytorch/")) {
     return Origin::framework;
   }
   if (has(path, "/site-packages/") || has(path, "/dist-packages/") ||

@@ -53,6 +53,7 @@ def read(tmp_path):
     ("kind", "text"),
     [
         ("cuda", modern()),
+        ("cuda", modern().replace(" ", "\xa0")),
         ("cuda", modern().replace("capacity", "capacty")),
         (
             "cuda",

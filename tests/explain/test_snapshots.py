@@ -110,6 +110,9 @@ def test_growth_names_the_line_and_with_a_card_the_step(path):
     save(path, training(steps=24, kept=20 * MIB).snapshot())
     growth = explain(path).report["growth"]
     assert (growth["bytes_per_step"], growth["line"], growth["oom_at_step"]) == (20 * MIB, 13, None)
+    assert (
+        explain(path).device["at_peak"]["inputs"] <= 40 * MIB
+    )  # A batch would have been replaced.
     assert 650 < explain(path, "--gpu", "t4").report["growth"]["oom_at_step"] < 750
 
 
@@ -191,6 +194,7 @@ def test_another_card_is_judged_by_replaying(project, path):
     assert on(2) == ("fits", "measured", 1300)
     assert on(1) == ("fits", "modelled", 700)  # The allocator gives up its cache.
     assert on(0.7)[0] == "oom"
+    assert "another kind of device" in explain(path, "--gpu", "mac-16gb").text
 
 
 def test_two_files_show_what_changed(tmp_path):

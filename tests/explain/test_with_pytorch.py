@@ -83,6 +83,7 @@ def test_small_tensors_pin_a_large_segment(project, tmp_path):
     ).expect("oom")
 
     for seen in (result, explain(recording)):
+        assert "DOES NOT FIT on t4" in seen.text
         oom = seen.report["oom"]
         assert (oom["cause"], oom["line"]) == ("fragmentation", result.line_of("# fails"))
         (segment,) = seen.report["fragmentation"][0]["pinned"]

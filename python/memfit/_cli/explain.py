@@ -83,6 +83,7 @@ def _details(report: terminal.Report) -> Iterator[terminal.Section]:
         if "end_holders" in device and device["basis"] != "lower-bound":
             yield _ends(device)
     shown = {device_name(device) for device in ranks.shown_in_full(report)}
+    shown |= {entry["device"] for entry in report["ledgers"] if entry["moment"] == "oom"}
     yield from (ledger.section(entry) for entry in report["ledgers"] if entry["device"] in shown)
     for entry in report["fragmentation"]:
         if entry["device"] in shown:

@@ -31,7 +31,7 @@ def excerpts(path: Path, anchor: re.Pattern[str]) -> Iterator[tuple[list[Line], 
     """The lines around each line with an anchor, and that line's place among them."""
     text, base, searched = "", 0, 0
     for part, last in _decoded(path):
-        text = text[:searched] + _ESCAPES.sub("", text[searched:] + part)
+        text = text[:searched] + _ESCAPES.sub("", text[searched:] + part.replace("\xa0", " "))
         end = len(text) if last else max(searched, len(text) - _AFTER)
         while (found := anchor.search(text, searched)) and found.start() < end:
             before = _lines(text, max(0, found.start() - _BEFORE), found.start(), base)

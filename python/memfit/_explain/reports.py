@@ -13,9 +13,10 @@ from memfit._errors import UsageError
 from memfit._explain import accounts, messages
 from memfit._explain.sources import Scratch, Source
 from memfit._report import ranks
-from memfit._report.text import device_name
+from memfit._report.text import device_name, is_real
 
 _COMPARED = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_total_bytes", "capacity_bytes")
+_ALIKE = {"cuda", "rocm"}  # They share PyTorch's kernels and its allocator.
 _LINES_COMPARED = 100
 
 Report = dict[str, Any]
@@ -36,12 +37,22 @@ def explain(source: Source, card: Card | None, scratch: Scratch) -> Explained:
         explained = Explained(*judge_saved(source.paths, _cards.catalogue()))
     else:
         explained = _on_card(source.paths, card, scratch)
+    _name_card(explained.report)
     if source.kind == "snapshot" and explained.recording:
         job = Recording(explained.recording)
         for device in accounts.recorded_devices(explained.report):
             device.update(job.ends(device))
     explained.report["source"] = {"name": source.name, "kind": source.kind}
     return explained
+
+
+def _name_card(report: Report) -> None:
+    """A saved prediction has its card's name and capacity, but not its id."""
+    if report["card"] is None and not is_real(report) and report["devices"]:
+        device = ranks.fullest(report)
+        ids = {(card.name, card.total_bytes): card.id for card in _cards.catalogue().targets()}
+        if device["capacity_bytes"] is not None:
+            report["card"] = ids.get((device["name"], device["capacity_bytes"]), device["name"])
 
 
 def _on_card(paths: list[Path], card: Card, scratch: Scratch) -> Explained:
@@ -55,6 +66,14 @@ def _on_card(paths: list[Path], card: Card, scratch: Scratch) -> Explained:
 
     report, recording = judge_saved(paths, _cards.catalogue())
     as_recorded = report, recording
+    kinds = {device["kind"] for device in report["devices"]}
+    if (
+        kinds
+        and card.backend not in kinds
+        and not {card.backend, ranks.fullest(report)["kind"]} <= _ALIKE
+    ):
+        why = f"the job ran on another kind of device than {card.id}, where PyTorch runs other code"
+        return Explained(*as_recorded, f"--gpu was left out: {why}")
     if "unknown" in fits:
         why = f"the file ends where memory ran out, and {card.id} would have had room for that"
         return Explained(*as_recorded, f"--gpu was left out: {why}. `memfit predict` can tell")

@@ -59,7 +59,8 @@ class Line:
 
 
 def title(ledger: dict[str, Any]) -> str:
-    return printable(f"Where the memory of {ledger['device']} is {moment(ledger)}")
+    verb = "was" if ledger["moment"] in ("oom", "peak_reserved") else "is"
+    return printable(f"Where the memory of {ledger['device']} {verb} {moment(ledger)}")
 
 
 def moment(entry: dict[str, Any]) -> str:

@@ -55,7 +55,7 @@ def _charts(report: dict[str, Any], recording: Path | None) -> list[dict[str, An
     if recording is None or not devices:
         return []
     job = Recording(recording)
-    charts = []
+    charts, oom = [], report["oom"]
     for device in sorted(devices, key=lambda device: device is not ranks.fullest(report)):
         chart = job.chart(device, len(devices))
         chart["functions"] = [
@@ -63,6 +63,7 @@ def _charts(report: dict[str, Any], recording: Path | None) -> list[dict[str, An
         ]
         chart["name"] = device_name(device)
         chart["capacity"] = device["capacity_bytes"]
+        chart["requested"] = oom and oom["device"] == device["index"] and oom["requested_bytes"]
         chart["overhead"] = device["overhead_bytes"]
         chart["category_names"] = [[key, CATEGORY_NAMES.get(key, key)] for key in device["at_peak"]]
         charts.append(chart)

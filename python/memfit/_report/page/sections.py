@@ -83,6 +83,8 @@ def _verdict(report: Report) -> Markup:
 def _tiles(report: Report, device: dict[str, Any]) -> Markup:
     basis = device["basis"].replace("-", " ")
     headroom = device["headroom_bytes"]
+    if report["oom"] and (headroom or 0) > 0:
+        headroom = None  # It was too little for the request.
     overhead = "measured" if is_real(report) else "modelled"
     with_overhead = overhead if basis == "measured" else basis
     figures = [

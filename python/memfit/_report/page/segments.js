@@ -81,16 +81,18 @@ class SegmentMap {
   layOut(width) {
     const total = this.segments.reduce((sum, segment) => sum + segment.size, 0);
     const gap = this.segments.length > 300 ? SEGMENT_GAP / 2 : SEGMENT_GAP;
+    const rows = Math.min(SEGMENT_ROWS, Math.ceil(Math.sqrt(this.segments.length)));
     const pieces = [];
     let [row, left] = [0, 0];
     this.segments.forEach((segment, index) => {
-      const length = Math.max(3, (segment.size / total) * width * SEGMENT_ROWS);
+      const length = Math.max(3, (segment.size / total) * width * rows * 0.97);
       if (length < width / 6 && left + length > width) [row, left] = [row + 1, 0];
       for (let done = 0; length - done > 0.5;) {
         if (left >= width - 1) [row, left] = [row + 1, 0];
         const part = Math.min(length - done, width - left);
         const scale = length / segment.size;
-        pieces.push({ index, row, left, width: part, scale, start: segment.address + done / scale });
+        pieces.push({ index, row, left, width: part, scale, start: segment.address + done / scale,
+          opens: done === 0, closes: length - done - part <= 0.5 });
         left += part;
         done += part;
       }
@@ -105,11 +107,13 @@ class SegmentMap {
     const { pen, colour } = surface(this.canvas);
     const colours = this.job.categories.map((category) => colour(category.key));
     const [free, edge] = [colour("rule"), colour("card")];
-    for (const { index, row, left, width, scale, start } of this.pieces) {
+    for (const { index, row, left, width, scale, start, opens, closes } of this.pieces) {
       const top = row * SEGMENT_ROW + 2;
       pen.save();
       pen.beginPath();
-      pen.roundRect(left, top, width, SEGMENT_HEIGHT, width > 8 ? 3 : 0);
+      // A square end goes on in another row.
+      const corners = [opens, closes, closes, opens].map((round) => (round && width > 8 ? 4 : 0));
+      pen.roundRect(left, top, width, SEGMENT_HEIGHT, corners);
       pen.clip();
       pen.fillStyle = free;
       pen.fill();

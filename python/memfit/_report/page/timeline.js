@@ -29,7 +29,7 @@ class Timeline {
   show(job) {
     this.job = job;
     const last = job.x.at(-1);
-    this.whole = [job.x[0], last + Math.max(1, (last - job.x[0]) / 200)];
+    this.whole = [job.x[0], last + Math.max(1, (last - job.x[0]) / 100)];
     this.view = this.whole;
     const highest = job.points.reserved.reduce((a, b) => Math.max(a, b), 1);
     const capacity = job.data.capacity ?? Infinity;
@@ -226,7 +226,7 @@ class Timeline {
 
   drawMarks({ pen, colour, y, floor, right }) {
     const { job } = this;
-    const { capacity, overhead, peak, critical, ran_out: ranOut } = job.data;
+    const { capacity, overhead, peak, critical, requested, ran_out: ranOut } = job.data;
     pen.textAlign = "left";
     if (capacity !== null) {
       const inView = capacity <= this.ceiling;
@@ -250,13 +250,14 @@ class Timeline {
       }
     }
     pen.globalAlpha = 1;
-    const marks = [[peak, `peak ${size(job.allocated[peak])}`, "ink", -15]];
-    if (ranOut) marks.push([critical, "out of memory", "bad", 15]);
+    const marks = [[peak, `peak ${size(job.allocated[peak])}`, "ink", ranOut ? 15 : -15]];
+    if (ranOut) marks.push([critical, requested ? `no room for ${size(requested)}` : "out of memory", "bad", -15]);
     for (const [point, label, tone, lift] of marks.filter(([point]) => visible(point))) {
       const [left, top] = [Math.floor(this.toPixel(job.x[point])) + 0.5, y(job.allocated[point])];
       const width = pen.measureText(label).width + 14;
       const start = left + 8 + width > right ? left - 8 - width : left + 8;
       pen.fillStyle = colour(tone);
+      if (tone === "bad") pen.fillRect(left - 1.5, top, 3, y(Math.min(this.ceiling, job.allocated[point] + requested)) - top);
       pen.beginPath();
       pen.arc(left, top, 4, 0, 2 * Math.PI);
       pen.roundRect(start, top + lift - 10, width, 20, 5);
