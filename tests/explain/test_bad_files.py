@@ -122,7 +122,7 @@ def test_a_recording_cut_short_opens_up_to_its_last_whole_event(tmp_path):
     assert explain(folder).device["peak_allocated_bytes"] == 500 * MIB
     whole = (folder / "1.memfit").read_bytes()
     peaks = []
-    for length in range(400, len(whole) - 1, 37):
+    for length in range(10, len(whole) - 1, 37):
         result = explain(save(tmp_path / "cut", whole[:length]), "--html", tmp_path / "page.html")
         assert (result.code, result.report["verdict"]) == (0, "unknown"), result.stderr
         assert "the recording ends before the job did" in result.text, length

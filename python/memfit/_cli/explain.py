@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from memfit import _cards
-from memfit._advice import advise
 from memfit._cli import outputs
 from memfit._core.prediction import RecordingError
 from memfit._errors import UsageError
@@ -48,7 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
             for warning in {each.warning for each in explained if each.warning}:
                 print(f"memfit: {printable(warning)}", file=sys.stderr)
             latest.report["comparison"] = reports.compare(earlier[0], latest) if earlier else None
-            latest.report["advice"] = advise(latest.report, latest.recording)
             outputs.complete(latest.report, latest.recording)
             _show(latest.report, stderr=arguments.json == outputs.STANDARD_OUTPUT)
             outputs.write_all(arguments, latest.report, latest.recording)

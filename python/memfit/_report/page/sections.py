@@ -16,6 +16,7 @@ _ENGINES = {
     "snapshot": "PyTorch snapshot",
 }
 _TONES = {"green": "good", "red": "bad", "yellow": "unsure"}
+_TWO_RUNS = "The run on the card, up to the error. The peaks above are from a run without a limit."
 _TIMELINE_KEYS = (
     ("← →", "move"),
     ("PgUp PgDn", "by a step"),
@@ -36,7 +37,7 @@ def all_of(report: Report, *, has_charts: bool) -> Iterator[Markup | None]:
     yield _verdict(report)
     yield _changes(report["comparison"]) if report.get("comparison") else None
     if has_charts:
-        yield from _charts()
+        yield from _charts(report)
     yield tag(
         "div.columns",
         _advice(report),
@@ -73,6 +74,9 @@ def _verdict(report: Report) -> Markup:
     shown = ranks.shown_in_full(report)
     return tag(
         "section.verdict",
+        tag("p.largest", terminal.largest_line(report["largest"]).plain)
+        if report["largest"]
+        else None,
         _toned("h1", headline(report)),
         tag("dl", *(tag("div", tag("dt", name), tag("dd", text)) for name, text in causes)),
         *(tag("p.warning", warning) for warning in (notes.warnings(report) if shown else ())),
@@ -111,7 +115,9 @@ def _tiles(report: Report, device: dict[str, Any]) -> Markup:
     return tag("div.tiles", *tiles)
 
 
-def _charts() -> Iterator[Markup]:
+def _charts(report: Report) -> Iterator[Markup]:
+    oom = report["oom"]
+    ran_twice = oom and oom["requested_bytes"] and oom["needed_bytes"]
     keys = [tag("span", tag("kbd", key), f" {action}") for key, action in _TIMELINE_KEYS]
     strips = [
         tag("span", tag(f"i.{phase}"), phase) for phase in ("forward", "backward", "optimizer")
@@ -122,6 +128,7 @@ def _charts() -> Iterator[Markup]:
     )
     yield card(
         "Memory over time",
+        tag("p.moment", _TWO_RUNS) if ran_twice else None,
         tag("div.chart", canvas, tag("div", id="readout")),
         tag("p.hint", tag("span", "Click to choose a moment, drag to zoom."), *keys, phases),
         tag("noscript", "The charts need JavaScript."),
