@@ -259,7 +259,11 @@ std::vector<Advice> advise(const Timeline& timeline, const Question& question,
         trace.repeat_last_step();
       }
     }
-    std::vector<Advice> advice = Adviser(timeline, trace, calibration, question).advise(catalogue);
+    Question known = question;
+    if (!known.capacity && trace.room_at_failure) {
+      known.capacity = *trace.room_at_failure + known.overhead.value_or(0);
+    }
+    std::vector<Advice> advice = Adviser(timeline, trace, calibration, known).advise(catalogue);
     for (Advice& entry : advice) {
       entry.steps = steps;
       entry.lower_bound = trace.cut_short;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/blocks.hpp"
+#include "analysis/report.hpp"
 #include "recording/reader.hpp"
 
 namespace memfit::advice {
@@ -183,6 +184,9 @@ Trace Trace::read(const Timeline& timeline, std::uint32_t device) {
   if (trace.cut_short) {
     // The peak of `taken` includes pages that were mapped for the request and given back.
     trace.outside = failed->taken - failed->reserved;
+    if (const std::optional<Bytes> free = number(timeline.property("free_at_oom"))) {
+      trace.room_at_failure = failed->taken + *free;
+    }
     builder.request(failed->request.requested, failed->request.stack, builder.last_stream());
     trace.tensors.back().still_used = true;
   }

@@ -50,6 +50,8 @@ struct Trace {
   bool recomputes = false;   // A backward pass calls a module.
   Bytes peak_allocated = 0;  // These three as recorded.
   Bytes peak_reserved = 0;
+  /// What the process held and what was free when a request failed, if that is on record.
+  std::optional<Bytes> room_at_failure;
   Bytes outside = 0;  // The most that code other than PyTorch's allocator held.
 };
 

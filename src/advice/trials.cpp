@@ -31,6 +31,9 @@ Calibration Calibration::of(const Timeline& timeline, const Trace& trace, std::u
       .capacity = card.limited ? room(trace, card.total, card.overhead_low) : std::nullopt,
       .total = card.total.value_or(0),
       .settings = timeline.property("allocator_settings")};
+  if (!options.capacity) {
+    options.capacity = room(trace, trace.room_at_failure, 0);
+  }
   Calibration best{options};
   Bytes closest = trace.peak_reserved / kTolerance + 1;
   for (const allocator::Release release : {options.torch, kTiesByAddress, kTiesByAge}) {

@@ -132,6 +132,17 @@ TEST(Advice, ATraceWithPartsMissingGivesOnlyABound) {
   }
 }
 
+TEST(Advice, WhatWasFreeAtTheErrorStandsForAnUnknownCapacity) {
+  Job job;
+  job.free(job.allocate(kGiB));
+  job.allocate(2 * kMiB);
+  job.write(record::Property{"free_at_oom", std::to_string(100 * kMiB)});
+  job.write(record::OutOfMemory{0, kGiB});
+  const Advice best = job.advice().at(0);
+  EXPECT_EQ(best.change.settings, "expandable_segments:True");
+  EXPECT_TRUE(best.fixes && best.lower_bound);
+}
+
 TEST(Advice, ThereIsNoneWithoutAModelOrASetting) {
   Job foreign({}, "backend:cudaMallocAsync");
   Job mac({.kind = DeviceKind::mps, .torch = {2, 13}});
