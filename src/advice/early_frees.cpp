@@ -26,6 +26,22 @@ Phase phase_of(const Trace& trace, Moment event) {
                                                                      : Phase::none;
 }
 
+// Gradient buckets and shards are not the user's to free. What a wrapped module makes is.
+bool made_for_parallelism(const StackTable& stacks, StackId stack) {
+  for (const auto* frame = stacks.top(stack); frame != nullptr; frame = stacks.top(frame->caller)) {
+    const record::Function& function = stacks.function(*frame);
+    if (function.origin == Origin::user || function.name == "_call_impl") {
+      break;
+    }
+    for (const char* folder : {"torch/nn/parallel/", "torch/distributed/", "deepspeed/"}) {
+      if (function.file.find(folder) != std::string::npos) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 /// The end of an iteration, and the call that starts the next.
 struct Boundary {
   Moment moment = 0;
@@ -205,7 +221,7 @@ class Finder {
       const record::Stack* call = module_frame_(tensor.stack);
       const std::optional<Location> line =
           stacks_.locate(call == nullptr ? tensor.stack : call->caller);
-      if (change.kind == Kind::free && !line) {
+      if (change.kind == Kind::free && (!line || made_for_parallelism(stacks_, tensor.stack))) {
         return;
       }
       change.location = change.kind == Kind::free ? line : std::nullopt;

@@ -169,6 +169,20 @@ TEST(Advice, ResultsThatAnEvaluationCollectsCanGo) {
   EXPECT_EQ(best.after.allocated, kGiB);
 }
 
+TEST(Advice, GradientBucketsAreNotTheUsersToFree) {
+  for (const auto& [file, offered] :
+       {std::pair{"torch/nn/parallel/distributed.py", 0}, {"torch/serialization.py", 1}}) {
+    Job job({.kind = DeviceKind::cpu});
+    job.write(record::Function{file, "make", Origin::framework});
+    job.write(record::Stack{kLoop, 1, 1});
+    job.allocate(kGiB, kEvaluation + 1);
+    job.during(Phase::forward);
+    job.learn();
+    job.allocate(kGiB);
+    EXPECT_EQ(job.advice().size(), offered) << file;
+  }
+}
+
 TEST(Advice, WhatTheNextCallUsesIsLeftAlone) {
   Job job({.kind = DeviceKind::cpu});
   allocator::Block cache;
