@@ -19,6 +19,7 @@ std::string written(const std::function<void(PickleWriter&)>& write) {
 
 TEST(Pickle, NumbersOfEveryWidthComeBackFromALongList) {
   std::vector<std::uint64_t> numbers;
+  numbers.reserve(2500);
   for (std::uint64_t index = 0; index < 2500; ++index) {
     numbers.push_back((std::uint64_t{1} << index % 64) - index / 64 % 3);
   }
