@@ -64,7 +64,8 @@ def test_each_kind_of_parallelism_settles_with_its_share_of_the_weights(project,
 
 def test_one_process_gives_what_rank_0_of_four_real_ranks_does(project):
     real = torchrun(project, 4, PARALLEL, "fsdp2").expect("fits")
-    one = project.predict(PARALLEL, "--world-size", 4, args=["fsdp2"], gpu="h100").expect("fits")
+    one = project.predict(PARALLEL, "--world-size", 4, args=["fsdp2", "--save"], gpu="h100")
+    assert ".metadata" in one.expect("fits").printed
     for figure in ("peak_allocated_bytes", "peak_reserved_bytes", "peak_total_bytes"):
         assert one.device[figure] == pytest.approx(real.report["devices"][0][figure], rel=0.001)
     assert "ranks 0-3" in real.text
@@ -72,7 +73,7 @@ def test_one_process_gives_what_rank_0_of_four_real_ranks_does(project):
 
 
 def test_a_distributed_checkpoint_is_read_back_and_never_really_written(project):
-    result = torchrun(project, 2, PARALLEL, "fsdp2", "--save").expect("fits")
+    result = torchrun(project, 2, PARALLEL, "fsdp2", "--save", "--load").expect("fits")
     assert result.printed == [".metadata", "__0_0.distcp", "__1_0.distcp"]
     assert not (project.folder / "checkpoint").exists()
 

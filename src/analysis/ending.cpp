@@ -220,7 +220,7 @@ Job find_job(const Run& run) {
   if (lead->problem) {
     const bool from_outside = run.cut_short && lead->problem->kind == run.cut_short->kind;
     lead->problem->rank = from_outside ? run.cut_short->rank : lead->rank;
-  } else if (lead->stopped_by == StoppedBy::end) {
+  } else if (lead->stopped_by == StoppedBy::end && !run.saved) {
     lead->problem = failed(Timeline{}, run);  // The launcher's own failure.
     lead->stopped_by = lead->problem ? stopped_by(*lead->problem, lead->timeline) : StoppedBy::end;
   }

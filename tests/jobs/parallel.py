@@ -78,7 +78,8 @@ def save(model, optimizer):
 
     state = dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
     checkpoint.save(state, checkpoint_id="checkpoint")
-    checkpoint.load(state, checkpoint_id="checkpoint")
+    if "--load" in sys.argv:
+        checkpoint.load(state, checkpoint_id="checkpoint")
 
 
 rank, world = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

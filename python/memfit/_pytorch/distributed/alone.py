@@ -22,6 +22,7 @@ _on_host: set[Any] = set()  # Groups whose CPU tensors go nowhere.
 
 def watch() -> None:
     shards.watch()
+    c10d.accept_partial_checkpoints()
     c10d.wrap("rendezvous", lambda _: _rendezvous)
     c10d.wrap(c10d.STORE_BARRIER, lambda _: lambda *args, **kwargs: None)
     c10d.wrap("monitored_barrier", lambda _: lambda *args, **kwargs: None)
@@ -30,8 +31,8 @@ def watch() -> None:
         c10d.wrap(name, _only_as_source)
     for name in ("broadcast", "scatter", "recv"):
         c10d.wrap(name, _only_as_source_on_host)
-    for name in ("all_gather_object", "gather_object"):
-        c10d.wrap(name, _noting_mirror)
+    c10d.wrap("all_gather_object", _noting_mirror)
+    c10d.wrap("gather", _gathering_copies)
 
 
 def _cannot_answer(what: str) -> NoReturn:
@@ -148,6 +149,23 @@ def _only_as_source_on_host(collective: Callable[..., Any]) -> Callable[..., Any
         return (checked if is_silent else collective)(tensor, *args, **kwargs)
 
     return collective_alone
+
+
+def _gathering_copies(gather: Callable[..., Any]) -> Callable[..., Any]:
+    """At its root, NCCL sees a gather as receives, and never what this rank gives."""
+    signature = inspect.signature(gather)
+
+    def gather_alone(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        if not given.get("gather_list") or given.get("async_op"):
+            return gather(*args, **kwargs)
+        native.assume(b"peers_mirrored")
+        with torch.no_grad():
+            for share in given["gather_list"]:
+                share.copy_(given["tensor"])
+        return None
+
+    return gather_alone
 
 
 def _noting_mirror(collective: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,13 +1,14 @@
 """The private parts of torch.distributed that memfit uses. `missing` checks them at start-up."""
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from .. import internals
+from .. import imports, internals
 
 NEW_GROUP = "_new_process_group_helper"
 STORE_BARRIER = "_store_based_barrier"
@@ -34,6 +35,22 @@ def wrap(name: str, wrapper: Callable[[Any], Any]) -> None:
 def backends(choice: str) -> dict[str, str]:
     """The back end for each type of device."""
     return dict(_module().BackendConfig(choice).get_device_backend_map())
+
+
+def accept_partial_checkpoints() -> None:
+    """A distributed checkpoint is refused unless its shards cover every tensor."""
+    planner, check = "torch.distributed.checkpoint.default_planner", "_validate_global_plan"
+
+    def accepting(validate: Callable[..., Any]) -> Callable[..., Any]:
+        # Releases differ in whether they return the faults, or that there are none.
+        gives_flag = inspect.signature(validate).return_annotation in (bool, "bool")
+        return lambda *_: gives_flag or []
+
+    def attach() -> None:
+        if hasattr(sys.modules[planner], check):
+            internals.wrap(sys.modules[planner], check, accepting)
+
+    imports.around(planner, after=attach)
 
 
 def register_fake_backend() -> None:
