@@ -1,15 +1,17 @@
 """Jobs on several cards: real ranks, one process for a cluster, and one process on many cards."""
 
+import json
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from support import GIB, JOBS, MIB
+from support import GIB, JOBS, MIB, memfit
 
 PARALLEL = JOBS / "parallel.py"
 WEIGHTS = 4 * (2 * 4 * 1024 * 1024 + 2 * 1024) * 4  # Of that job's model.
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"]
 JOINED = """
 import os, time, torch, torch.distributed as dist
 rank = int(os.environ["RANK"])
@@ -21,8 +23,7 @@ flag = torch.ones(1, dtype=torch.int64, device="cuda")
 
 def torchrun(project, count, script, *args, gpu="h100", flags=()):
     script = script if isinstance(script, Path) else project.write(JOINED + textwrap.dedent(script))
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node"]
-    result = project.run("--gpus", count, *flags, "--", *launcher, count, script, *args, gpu=gpu)
+    result = project.run("--gpus", count, *flags, "--", *TORCHRUN, count, script, *args, gpu=gpu)
     result.script = script
     return result
 
@@ -164,6 +165,20 @@ def test_spawned_ranks_that_crowd_the_first_card_are_added_up_there(project):
     first, second = result.report["devices"]
     assert first["other_ranks_bytes"] == (1200 + 100) * MIB
     assert second["other_ranks_bytes"] == 0
+
+
+def test_explain_merges_the_folder_of_a_measured_run(project):
+    job = project.write("""
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        model = torch.nn.Linear(1024, 1024)
+        model(torch.ones(1024 + 8192 * dist.get_rank(), 1024)).sum().backward()
+    """)
+    memfit("measure", "-o", "run", "--", *TORCHRUN, 2, job, cwd=project.folder)
+    merged = memfit("explain", "--json", "-", "run", cwd=project.folder)
+    report = json.loads(merged.stdout)
+    assert (report["verdict"], report["rank"], report["groups"]) == ("fits", 1, [[1], [0]])
+    assert {device["basis"] for device in report["devices"]} == {"measured"}
 
 
 def test_data_parallel_gathers_on_the_first_card(project):
