@@ -41,18 +41,10 @@ StackId Recorder::push(StackId caller, const record::Function& function, std::ui
 }
 
 std::optional<Address> Recorder::allocate(Bytes requested, StackId stack, bool dispensable) {
-  std::optional<allocator::Block> block = allocator_->allocate(requested);
   // PyTorch lets a Mac go past its working set and swap, which is no fit.
-  if (block && capacity_ && allocator_->totals().reserved > *capacity_) {
-    allocator_->free(*block);
-    allocator_->empty_cache();
-    block = allocator_->allocate(requested);
-    if (block && allocator_->totals().reserved > *capacity_) {
-      allocator_->free(*block);
-      allocator_->empty_cache();
-      block.reset();
-    }
-  }
+  const std::optional<allocator::Block> block =
+      capacity_ ? allocator_->allocate_within(*capacity_, requested)
+                : allocator_->allocate(requested);
   if (!block) {
     if (dispensable) {
       watcher_.write(record::Assumption{"workspace_dropped", stack});
