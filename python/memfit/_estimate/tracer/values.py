@@ -10,18 +10,8 @@ from memfit._estimate.tracer.ledger import Ledger
 from memfit._estimate.tracer.meta import META, Operator, tensors_in
 from memfit._pytorch.values import stand_ins
 from memfit._pytorch.values.memory import FLOAT_LIMIT, is_real_valued, is_small, limit
+from memfit._pytorch.values.results import _SELECTIONS
 
-_SELECTIONS = {
-    "argmax",
-    "argmin",
-    "max",
-    "min",
-    "topk",
-    "sort",
-    "multinomial",
-    "kthvalue",
-    "median",
-}
 _UNINITIALISED = ("empty", "new_empty", "resize_")
 _CPU = torch.device("cpu")
 
