@@ -1,7 +1,5 @@
 #include "agent/python_stack.hpp"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <map>
 #include <mutex>
@@ -12,11 +10,6 @@ namespace memfit::agent {
 namespace {
 
 using Object = void*;
-
-template <typename Function>
-Function* lookup(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
 
 // The job may run any Python from 3.10 on, so its public C API is looked up and never linked.
 struct Python {

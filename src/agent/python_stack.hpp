@@ -1,11 +1,19 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
 #include "watch/watcher.hpp"
 
 namespace memfit::agent {
+
+/// A function of the job's Python, or null.
+template <typename Function>
+Function* lookup(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
 
 /// Code under `prefix` has this origin. The longest prefix wins, and other code is the user's.
 void set_code_origin(const std::string& prefix, Origin origin);

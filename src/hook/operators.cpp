@@ -1,6 +1,5 @@
 // Reads a counter after each of PyTorch's operators, for an allocator that keeps no peak. Unlike a
 // dispatch mode, an observer sees every thread and changes nothing about how operators run.
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <array>
@@ -8,10 +7,12 @@
 
 #include "agent/c10.hpp"
 #include "agent/process.hpp"
+#include "agent/python_stack.hpp"
 
 namespace memfit::hook {
 namespace {
 
+using agent::lookup;
 using Object = void*;
 
 // An empty std::unique_ptr<at::ObserverContext>, which returns through memory.
@@ -27,11 +28,6 @@ struct Observer {
   double probability = 1;
   std::array<bool, 16> scopes_and_needs{true};  // Operators alone, without their arguments.
 };
-
-template <typename Function>
-Function* lookup(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-}
 
 struct Python {
   int (*lock)() = lookup<int()>("PyGILState_Ensure");

@@ -26,25 +26,24 @@ class Calls {
   }
 
   void leave() {
-    if (calls_.empty()) {
-      return;
-    }
-    const Call call = calls_.back();
-    frames_.resize(call.first_frame);
-    calls_.pop_back();
-    if (call.failures > 0 && uncaught_exceptions != nullptr && uncaught_exceptions() == 0) {
-      for (int failure = 0; failure < call.failures; ++failure) {
-        agent::watcher().retract_out_of_memory();
-      }
+    if (!calls_.empty()) {
+      frames_.resize(calls_.back().first_frame);
+      calls_.pop_back();
     }
   }
 
   /// Returns false outside a call.
   bool note_failure() {
-    if (in_call()) {
-      ++calls_.back().failures;
-    }
+    failures_ += in_call() ? 1 : 0;
     return in_call();
+  }
+
+  void settle_failures() {
+    for (; failures_ > 0; --failures_) {
+      if (uncaught_exceptions != nullptr && uncaught_exceptions() == 0) {
+        agent::watcher().retract_out_of_memory();
+      }
+    }
   }
 
   StackId stack() {
@@ -65,7 +64,6 @@ class Calls {
   struct Call {
     std::size_t first_frame = 0;
     std::optional<StackId> stack;
-    int failures = 0;
   };
 
   // The autograd thread lets go of the GIL once, for its whole life, with no Python frame.
@@ -75,12 +73,14 @@ class Calls {
 
   std::vector<Frame> frames_;
   std::vector<Call> calls_;
+  int failures_ = 0;
 };
 
 thread_local Calls calls;
 bool following_calls = false;
 void* (*next_save)() = nullptr;
 void (*next_restore)(void*) = nullptr;
+void (*next_acquire)(void*) = nullptr;
 
 void* save_thread() {
   if (is_recording() && !thread_has_ended) {
@@ -91,9 +91,18 @@ void* save_thread() {
 
 void restore_thread(void* thread) {
   if (!thread_has_ended) {
-    contain([] { calls.leave(); });
+    calls.leave();
+    contain([] { calls.settle_failures(); });
   }
   next_restore(thread);
+}
+
+// How pybind11 takes the GIL in the middle of a call. It gives it back through `save_thread`.
+void acquire_thread(void* thread) {
+  if (!thread_has_ended) {
+    calls.leave();
+  }
+  next_acquire(thread);
 }
 
 }  // namespace
@@ -108,6 +117,7 @@ MEMFIT_EXPORT void memfit_follow_calls() {
   constexpr const char* kBindings = "libtorch_python.so";
   uncaught_exceptions = reinterpret_cast<decltype(uncaught_exceptions)>(
       agent::find_symbol(kBindings, "_ZSt19uncaught_exceptionsv"));
+  redirect(kBindings, "PyEval_AcquireThread", &acquire_thread, next_acquire);
   following_calls = redirect(kBindings, "PyEval_RestoreThread", &restore_thread, next_restore) &&
                     redirect(kBindings, "PyEval_SaveThread", &save_thread, next_save);
 }

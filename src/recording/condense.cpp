@@ -1,6 +1,7 @@
 #include "recording/condense.hpp"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
@@ -21,7 +22,7 @@ struct Span {
 };
 
 Span steps_around(const Survey& survey, Position moment, Position detail) {
-  const std::vector<Position>& ends = survey.step_ends;
+  const PageVector<Position>& ends = survey.step_ends;
   const auto own_end = std::ranges::upper_bound(ends, moment);
   const Position first = own_end == ends.begin() ? 0 : *std::prev(own_end);
   const Position last =
@@ -62,7 +63,6 @@ class Copier {
     close_group();
     moved_to_.push_back(out_.position());
     if (const auto* end = std::get_if<record::StepEnd>(&record)) {
-      ++step_ends_seen_;
       const Position moved = moved_to_[std::min<Position>(end->position, moved_to_.size() - 1)];
       last_step_end_ = std::max(last_step_end_, moved);
       out_.write(record::StepEnd{last_step_end_});
@@ -100,7 +100,9 @@ class Copier {
   bool join_group(const Record& record) {
     if (std::holds_alternative<record::StepEnd>(record)) {
       add_steps(1);
-      for (const record::SkippedLevels& levels : survey_.step_levels[step_ends_seen_++]) {
+      for (const auto& [at, levels] :
+           std::ranges::equal_range(survey_.step_levels, moved_to_.size() - 1, {},
+                                    [](const auto& entry) { return entry.first; })) {
         add_levels(levels);
       }
       if (group_steps_ >= group_size_) {
@@ -143,9 +145,8 @@ class Copier {
   const Survey& survey_;
   Writer& out_;
   std::uint64_t group_size_;
-  std::vector<Position> moved_to_;
+  PageVector<Position> moved_to_;
   std::unordered_set<Address> dropped_blocks_;
-  std::size_t step_ends_seen_ = 0;
   Position last_step_end_ = 0;
   std::uint64_t group_steps_ = 0;
   std::map<std::uint32_t, record::SkippedLevels> group_levels_;

@@ -1,6 +1,8 @@
 #include "recording/survey.hpp"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -117,10 +119,10 @@ class Surveyor {
   void on(const record::StepEnd& end) {
     ++survey_.steps;
     survey_.step_ends.push_back(end.position);
-    auto& levels = survey_.step_levels.emplace_back();
     for (auto& [index, device] : devices_) {
-      levels.push_back({index, device.allocated.now, device.allocated.now,
-                        std::exchange(device.reserved_in_step, device.reserved.now)});
+      const Bytes reserved = std::exchange(device.reserved_in_step, device.reserved.now);
+      survey_.step_levels.emplace_back(
+          now_, record::SkippedLevels{index, device.allocated.now, device.allocated.now, reserved});
     }
   }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "recording/page_vector.hpp"
 #include "recording/records.hpp"
 
 namespace memfit {
@@ -17,14 +17,14 @@ struct Survey {
   static Survey read(const std::string& path);
 
   /// For each record, the one that pairs with it or replaces it, or `kNone`.
-  std::vector<Position> partners;
+  PageVector<Position> partners;
   /// Whose steps are worth keeping: peaks and failed requests.
   std::vector<Position> highlights;
   /// Single records that a figure of the report rests on.
   std::vector<Position> landmarks;
-  /// For each `StepEnd`, the step's end and how each device stood.
-  std::vector<Position> step_ends;
-  std::vector<std::vector<record::SkippedLevels>> step_levels;
+  PageVector<Position> step_ends;
+  /// How each device stood at each `StepEnd`, with that record's own position.
+  PageVector<std::pair<Position, record::SkippedLevels>> step_levels;
   std::uint64_t steps = 0;  // With those that were skipped before.
 };
 

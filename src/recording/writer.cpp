@@ -217,7 +217,7 @@ bool Writer::move_window() {
 
 // The first byte goes last: until it is there, a reader sees the end of the recording.
 void Writer::append(const std::string& frame) {
-  if (mode_ == Mode::buffered) {
+  if (window_ == nullptr) {
     pending_ += frame;
     return;
   }

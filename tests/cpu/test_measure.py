@@ -112,6 +112,26 @@ def test_a_long_run_is_condensed_and_keeps_its_peak(project):
     assert (result.report["steps"], result.report["growth"]["bytes_per_step"]) == (3000, 16)
 
 
+def test_recording_takes_no_more_memory_as_steps_go_by(project):
+    source = """
+        import ctypes, torch
+        class Heap(ctypes.Structure):
+            _fields_ = [(f"field{index}", ctypes.c_size_t) for index in range(10)]
+        def in_use():
+            mallinfo = ctypes.CDLL(None).mallinfo2
+            mallinfo.restype = Heap
+            return mallinfo().field4 + mallinfo().field7  # Mapped, and on the heap.
+        model, levels = torch.nn.Linear(4, 4), []
+        for part in range(2):
+            for step in range(1000):
+                model(torch.ones(4)).sum().backward()
+                model.zero_grad()
+            levels.append(in_use())
+        print(levels[1] - levels[0])
+    """
+    assert measure(project, source).printed < 10_000
+
+
 def test_a_killed_job_leaves_its_last_moments(project):
     result = measure(
         project,
