@@ -64,12 +64,12 @@ def test_each_kind_of_parallelism_settles_with_its_share_of_the_weights(project,
 
 
 def test_one_process_gives_what_rank_0_of_four_real_ranks_does(project):
-    real = torchrun(project, 4, PARALLEL, "fsdp2").expect("fits")
+    real = torchrun(project, 4, PARALLEL, "fsdp2", "--save").expect("fits")
     one = project.predict(PARALLEL, "--world-size", 4, args=["fsdp2", "--save"], gpu="h100")
     assert ".metadata" in one.expect("fits").printed
     for figure in ("peak_allocated_bytes", "peak_reserved_bytes", "peak_total_bytes"):
         assert one.device[figure] == pytest.approx(real.report["devices"][0][figure], rel=0.001)
-    assert "ranks 0-3" in real.text
+    assert "ranks 1-3" in real.text  # Rank 0 gathers the plans, through buffers for each peer.
     assert "the other 3 ranks need no more than rank 0" in one.text
 
 

@@ -16,6 +16,8 @@ Readings = dict[str, int | str | None]
 
 def estimate(job: Job, run: Run, tools: list[str]) -> dict[str, Readings]:
     """By tool. A tool that failed has the key `FAILED`, and whatever it read until then."""
+    if job.world_size:  # None of them is set up for ranks.
+        return {tool: {} for tool in tools}
     script, *arguments = run.command.split()
     words = [str(HERE / "jobs" / script), *arguments]
     found: dict[str, Readings] = {tool: {} for tool in TOOLS}

@@ -38,6 +38,7 @@ def predict(job: Job, run: Run, python: str) -> Prediction:
     with tempfile.TemporaryDirectory() as folder:
         report_file = Path(folder, "report.json")
         options = ["--gpu", job.card, "--steps", "all", "--json", str(report_file)]
+        options += ["--world-size", str(job.world_size)] if job.world_size else []
         command = [python, str(HERE / "jobs" / script), *arguments]
         done = subprocess.run(
             [sys.executable, "-m", "memfit", "predict", *options, "--", *command],

@@ -34,6 +34,7 @@ class Job:
     card: str
     cublas_workspace: str
     runs: list[Run]
+    world_size: int | None = None
 
 
 @dataclass(frozen=True)

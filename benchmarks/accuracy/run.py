@@ -84,7 +84,7 @@ def standing(tool: str, rows: list[Row]) -> str:
 
 def summary(rows: list[Row], misses: list[Miss]) -> str:
     lines = []
-    for confidence in ("high", "medium"):
+    for confidence in ("high", "medium", "low"):
         if judged := [row for row in rows if row.job.confidence == confidence and row.has_target]:
             hits = sum(row.on_target for row in judged)
             lines.append(f"{confidence} confidence: {hits} of {len(judged)} figures on target")

@@ -6,18 +6,40 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <span>
 #include <system_error>
 
 namespace memfit {
 
+namespace {
+
+std::string path_in(const std::string& folder) { return folder + "/board"; }
+
+// The disk space is claimed now. A sparse mapping would fail later, with SIGBUS.
+int claim_space(int file) {
+#ifdef __linux__
+  return posix_fallocate(file, 0, sizeof(Board));
+#else
+  return ftruncate(file, sizeof(Board)) == 0 ? 0 : errno;
+#endif
+}
+
+}  // namespace
+
+bool Board::exists(const std::string& folder) {
+  std::error_code error;
+  return std::filesystem::file_size(path_in(folder), error) == sizeof(Board);
+}
+
 Board& Board::open(const std::string& folder) {
-  const int file = ::open((folder + "/board").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  const int file = ::open(path_in(folder).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  int error = file < 0 ? errno : claim_space(file);
   void* mapping = MAP_FAILED;
-  if (file >= 0 && ftruncate(file, sizeof(Board)) == 0) {
+  if (error == 0) {
     mapping = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    error = errno;
   }
-  const int error = errno;
   ::close(file);
   if (mapping == MAP_FAILED) {
     throw std::system_error(error, std::generic_category(), folder);

@@ -24,8 +24,8 @@ struct Board {
     std::atomic<bool> terminated;  // By SIGTERM, as launchers do once another rank has failed.
   };
 
-  /// Maps the board in `folder` for the rest of the process, creating it if need be. Throws
-  /// std::system_error.
+  static bool exists(const std::string& folder);
+  /// Maps the board in `folder`, creating it if need be. Throws std::system_error.
   static Board& open(const std::string& folder);
   static void close(Board* board);
 

@@ -104,4 +104,5 @@ for step in range(1000):
     optimizer.zero_grad()
     if step == 1 and "--save" in sys.argv:
         save(model, optimizer)
-        print(json.dumps(sorted(os.listdir("checkpoint"))), flush=True)
+        if rank == 0:
+            print(json.dumps(sorted(os.listdir("checkpoint"))))

@@ -76,6 +76,7 @@ def test_constants_and_layouts_match_the_headers(tmp_path):
     # The half-precision headers need parts of the toolkit that the wheels leave out.
     (tmp_path / "cuda_fp16.h").write_text("struct __half;")
     (tmp_path / "cuda_bf16.h").write_text("struct __nv_bfloat16;")
+    (tmp_path / "cuda_fp8.h").touch()
     includes = [f"-I{folder}" for folder in [tmp_path, *folders, ROOT / "src"]]
     compiled = subprocess.run(
         ["c++", "-std=c++20", "-fsyntax-only", "-w", *includes, source],

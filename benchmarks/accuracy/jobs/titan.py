@@ -100,7 +100,7 @@ for part in model.layers:
     fully_shard(part, mp_policy=precision, reshard_after_forward=part is not model.layers[-1])
 fully_shard(model, mp_policy=precision).to_empty(device="cuda")
 optimizer = torch.optim.AdamW(model.parameters())
-for _ in range(100):
+for _ in range(5):
     tokens, labels = (torch.randint(VOCABULARY, (BATCH, TOKENS)).cuda() for _ in range(2))
     optimizer.zero_grad()
     logits = model(tokens)

@@ -113,7 +113,7 @@ def _figures(body: str) -> dict[str, int]:
 
 def _bytes(found: re.Match[str]) -> int:
     """MPS once wrote GB for GiB."""
-    return round(float(found[1].replace(",", ".")) * 1024 ** "bKMGT".index(found[2][0]))
+    return round(float(found[1].replace(",", ".")) * (1 << 10 * "bKMGT".index(found[2][0])))
 
 
 def _traceback(lines: list[Line], lead: str) -> list[tuple[str, int, str]]:

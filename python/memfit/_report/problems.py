@@ -12,7 +12,8 @@ _INSTALL = (
     "To use another environment, write `-- /path/to/python script.py`."
 )
 WITHOUT_VIRTUAL_GPU = (
-    "`memfit.estimate_memory()` and `memfit model` work on any machine and any build of PyTorch."
+    "`memfit.estimate_memory()` and `memfit model` work on any machine and any build of PyTorch: "
+    "see examples/next_depth.py."
 )
 _MESSAGES = {
     "no_torch": "PyTorch is not installed for {python}. " + _INSTALL,
