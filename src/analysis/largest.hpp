@@ -29,7 +29,8 @@ class LargestSearch {
   std::optional<Fit> best_;
   Fit before_best_;  // At first the origin, as if memory were proportional.
   std::int64_t least_step_ = 1;
-  bool has_failed_ = false;
+  int fits_ = 0;
+  int failures_ = 0;
   bool last_failed_ = false;
 };
 

@@ -98,7 +98,7 @@ Watcher* open_watcher(Ancestry /*ancestry*/) {
   const auto tick = std::chrono::duration_cast<std::chrono::milliseconds>(now).count() % 1'000'000;
   std::string& path = hook::names().path;
   path = hook::names().prefix + std::to_string(getpid()) + '-' + std::to_string(tick) + ".memfit";
-  auto* opened = new Watcher(path, hook::kLargestFile);
+  auto* opened = new Watcher(path, LargestFile{hook::kLargestFile});
   if (opened->write_error() != 0) {
     std::fprintf(stderr, "memfit: cannot write %s: %s. The job runs on unmeasured.\n", path.c_str(),
                  std::strerror(opened->write_error()));

@@ -22,10 +22,10 @@ Watcher::Watcher(const std::string& path, StopPolicy policy) : rule_(policy) {
   }
 }
 
-Watcher::Watcher(const std::string& path, std::size_t largest)
+Watcher::Watcher(const std::string& path, LargestFile largest)
     : writer_(std::make_unique<Writer>(path, Writer::mode_for(path))),
-      largest_(largest),
-      condense_at_(largest),
+      largest_(largest.bytes),
+      condense_at_(largest.bytes),
       opened_(true),
       recording_(writer_->error() == 0),
       rule_({}) {}

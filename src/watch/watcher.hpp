@@ -24,6 +24,10 @@ struct Frame {
   std::uint32_t line = 0;
 };
 
+struct LargestFile {
+  std::size_t bytes = 0;
+};
+
 /// PyTorch's own counters for one device, just after an event.
 struct AllocatorTotals {
   Bytes allocated = 0;
@@ -37,7 +41,7 @@ class Watcher {
   /// An empty path records nothing.
   Watcher(const std::string& path, StopPolicy policy);
   /// For a real job: never says to stop, and condenses the file whenever it passes `largest` bytes.
-  Watcher(const std::string& path, std::size_t largest);
+  Watcher(const std::string& path, LargestFile largest);
 
   void write(const Record& record);
   /// Writes a fact, unless the same one is there already.

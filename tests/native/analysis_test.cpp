@@ -33,7 +33,7 @@ class Job : public testing::Test {
   }
 
   TemporaryFile file;
-  Watcher watcher{file.path, {}};
+  Watcher watcher{file.path, StopPolicy{}};
 
  private:
   Address next_ = 0x1000;

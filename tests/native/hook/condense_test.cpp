@@ -90,7 +90,7 @@ class Job {
 
 struct Recorded {
   Recorded(const Shape& shape, std::size_t largest) {
-    Watcher watcher(file.path, largest);
+    Watcher watcher(file.path, LargestFile{largest});
     Job(watcher).run(shape);
     timeline = Timeline::read(file.path);
   }
