@@ -50,6 +50,8 @@ lint: install $(VENV)/test.stamp $(VENV)/lint.stamp
 	"$(BIN)/cmake" -S . -B build/native -G Ninja -DMEMFIT_TESTS=ON -DPython_EXECUTABLE="$(BIN)/python"
 	find src -name '*.cpp' | xargs -P "$$(nproc)" -n 4 "$(BIN)/clang-tidy" --quiet -p build/$(VENV)
 	find tests/native -name '*.cpp' | xargs -P "$$(nproc)" -n 2 "$(BIN)/clang-tidy" --quiet -p build/native
+	find benchmarks examples tests/machine -name '*.cpp' | \
+	  xargs -P "$$(nproc)" -I {} "$(BIN)/clang-tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc
 
 format: $(VENV)/lint.stamp
 	"$(BIN)/ruff" format

@@ -6,7 +6,8 @@ NB_MODULE(_core, module) {
   using namespace memfit::bindings;
   for (const auto& [name, bind] : {std::pair{"catalogue", &bind_catalogue},
                                    {"prediction", &bind_prediction},
-                                   {"ranks", &bind_ranks},{"machine", &bind_machine},
+                                   {"ranks", &bind_ranks},
+                                   {"machine", &bind_machine},
                                    {"allocator", &bind_allocator},
                                    {"tracer", &bind_tracer},
                                    {"measure", &bind_measure},

@@ -29,9 +29,9 @@ Settings Settings::from_environment() {
                     .limited = number("UNLIMITED") == 0,
                     .lagging_events = number("LAGGING_EVENTS") != 0,
                     .recording_dir = text("RECORDING_DIR"),
-.ranks_dir = text("RANKS_DIR"),
-.alone = number("ALONE") != 0,
-.stop = {.until_settled = number("UNTIL_SETTLED") != 0}};
+                    .ranks_dir = text("RANKS_DIR"),
+                    .alone = number("ALONE") != 0,
+                    .stop = {.until_settled = number("UNTIL_SETTLED") != 0}};
   if (const std::uint64_t steps = number("MAX_STEPS"); steps > 0) {
     settings.stop.max_steps = steps;
   }

@@ -23,7 +23,7 @@ struct Settings {
   std::vector<std::string> uuids;  // One for each card, as "GPU-xxxxxxxx-...".
   std::string recording_dir;
   std::string ranks_dir;  // Where ranks leave each other messages.
-  bool alone = false;  // This process stands for a whole cluster.
+  bool alone = false;     // This process stands for a whole cluster.
   StopPolicy stop;
 
   /// With the variables unset, this is a machine with no card.

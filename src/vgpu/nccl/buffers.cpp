@@ -55,7 +55,8 @@ bool Buffers::connect_peer(int peer) {
   if (peers_.contains(peer) || peers_.size() >= kPeersInMachine) {
     return true;
   }
-  return take(kFewestChannels * kConnection, channels() * kConnection) && peers_.insert(peer).second;
+  return take(kFewestChannels * kConnection, channels() * kConnection) &&
+         peers_.insert(peer).second;
 }
 
 bool Buffers::take(Bytes low, Bytes high) {
@@ -75,7 +76,8 @@ bool Buffers::take(Bytes low, Bytes high) {
   card.overhead_low = settings().overhead_low + account.most_low;
   card.overhead_high = settings().overhead_high + account.most_high;
   watcher().write(card);
-  watcher().note("communication_bytes_" + std::to_string(device_), std::to_string(account.most_low));
+  watcher().note("communication_bytes_" + std::to_string(device_),
+                 std::to_string(account.most_low));
   return true;
 }
 

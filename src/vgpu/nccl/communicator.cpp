@@ -13,9 +13,9 @@
 namespace memfit::vgpu::nccl {
 namespace {
 
-constexpr std::array kKindNames = {"all-reduce", "reduce",  "reduce-scatter", "broadcast",
-                                   "all-gather", "gather",  "scatter",        "all-to-all",
-                                   "split",      "send",    "receive"};
+constexpr std::array kKindNames = {"all-reduce", "reduce", "reduce-scatter", "broadcast",
+                                   "all-gather", "gather", "scatter",        "all-to-all",
+                                   "split",      "send",   "receive"};
 // As many integers as this may be sizes, and more floats than this are activations.
 constexpr Bytes kFewElements = 1024;
 // A receive of activations does not wait, as on a card, until it is this far ahead of its sender.
@@ -131,8 +131,9 @@ Delivery Communicator::complete(const Call& call, std::span<const Call* const> g
     }
   }
   if (is_alone() && size > 1 && !is_float(call.type) && delivery.size > 0) {
-    const bool comes_from_another = shape.root != rank &&
-        (shape.kind == Kind::broadcast || shape.kind == Kind::scatter || shape.kind == Kind::receive);
+    const bool comes_from_another =
+        shape.root != rank && (shape.kind == Kind::broadcast || shape.kind == Kind::scatter ||
+                               shape.kind == Kind::receive);
     if (delivery.payload.has_bytes()) {
       assume("peers_mirrored");
     } else if (comes_from_another && is_few(call)) {

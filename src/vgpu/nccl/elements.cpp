@@ -31,10 +31,9 @@ struct Narrow {
   explicit operator double() const {
     const int magnitude = bits & 0x7fff;
     const int exponent = std::max(magnitude >> MantissaBits, 1);
-    const double value =
-        magnitude >= kInfinity
-            ? (magnitude == kInfinity ? HUGE_VAL : std::nan(""))
-            : std::ldexp(magnitude - (exponent - 1) * kOne, exponent - kBias - MantissaBits);
+    const double value = magnitude >= kInfinity ? (magnitude == kInfinity ? HUGE_VAL : std::nan(""))
+                                                : std::ldexp(magnitude - (exponent - 1) * kOne,
+                                                             exponent - kBias - MantissaBits);
     return (bits & 0x8000) != 0 ? -value : value;
   }
 
@@ -144,7 +143,8 @@ void divide(int type, std::string& total, std::uint32_t count) {
     using Signed = std::conditional_t<std::is_signed_v<Element>, std::int64_t, std::uint64_t>;
     using Wide = std::conditional_t<std::is_integral_v<Element>, Signed, double>;
     for (std::size_t at = 0; at < total.size(); at += sizeof(Element)) {
-      const auto sum = static_cast<Wide>(load<Element>(total, at));  // NOLINT(bugprone-signed-char-misuse)
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+      const auto sum = static_cast<Wide>(load<Element>(total, at));
       store(total, at, static_cast<Element>(sum / static_cast<Wide>(count)));
     }
   });

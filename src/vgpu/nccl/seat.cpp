@@ -99,9 +99,8 @@ MEMFIT_EXPORT void memfit_join_ranks(std::uint32_t rank, std::uint32_t world_siz
   own_seat.load()->pid = getpid();
   watch_termination();
   on_exit([](int status, void* /*unused*/) { memfit_rank_exiting(status); }, nullptr);
-  watcher().share_settling([rank](std::uint64_t step, bool settled) {
-    return board().step_ended(rank, step, settled);
-  });
+  watcher().share_settling(
+      [rank](std::uint64_t step, bool settled) { return board().step_ended(rank, step, settled); });
 }
 
 MEMFIT_EXPORT void memfit_expect_group(int size, std::uint32_t timeout_seconds) {
