@@ -30,7 +30,9 @@ std::optional<Sentry::Alarm> Sentry::check(const ProcessTree& job, Clock::time_p
   const bool has_moved = std::exchange(posts_, board_.posts) != posts_;
   if (has_moved || roll.waiting.empty() || !roll.busy.empty() || !roll.absent.empty()) {
     blocked_since_.reset();
-  } else if (now - (blocked_since_ = blocked_since_.value_or(now)).value() >= kGrace) {
+  } else if (!blocked_since_) {
+    blocked_since_ = now;
+  } else if (now - *blocked_since_ >= kGrace) {
     return Alarm{awaited_ ? rank_name(awaited_) + " has ended, and " +
                                 rank_name(roll.waiting.front()) + " waits for it in a collective"
                           : "every rank waits in a collective that the others have not called"};
