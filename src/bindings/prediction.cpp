@@ -1,3 +1,4 @@
+#include "analysis/card_counts.hpp"
 #include "analysis/largest.hpp"
 #include "analysis/progress.hpp"
 #include "analysis/verdict.hpp"
@@ -34,6 +35,21 @@ nb::tuple judge_saved(const std::vector<Path>& recordings, const Catalogue& cata
                    std::nullopt, catalogue);
 }
 
+nb::list list_counts(const std::map<std::uint32_t, Bytes>& needs, const std::string& architectures,
+                     const Catalogue& catalogue) {
+  nb::list out;
+  for (const CardCount& card : count_cards(needs, architectures, catalogue)) {
+    nb::dict entry;
+    entry["id"] = card.id;
+    entry["basis"] = "modelled";
+    entry["count"] = card.count;
+    entry["headroom_bytes"] = card.count ? nb::cast(card.headroom) : nb::none();
+    entry["tight"] = card.tight;
+    out.append(entry);
+  }
+  return out;
+}
+
 std::size_t recorded_size(const Path& path) {
   Reader reader(path);
   while (reader.next()) {
@@ -66,6 +82,7 @@ void bind_prediction(nb::module_& module) {
 
   module.def("judge", &judge_run, nb::arg("run"), nb::arg("second").none(), nb::arg("catalogue"));
   module.def("judge_saved", &judge_saved, nb::arg("recordings"), nb::arg("catalogue"));
+  module.def("count_cards", &list_counts);
   module.def("recorded_size", &recorded_size);
 }
 

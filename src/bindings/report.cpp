@@ -161,6 +161,7 @@ nb::dict to_python(const Report& report) {
   nb::dict job;
   job["python"] = last("python");
   job["cuda_version"] = last("cuda_version");
+  job["architectures"] = last("torch_architectures");
   job["allocator_settings"] = last("allocator_settings");
   job["process_group"] = last("process_group");
   job["sampled"] = convert(all("sampled"));

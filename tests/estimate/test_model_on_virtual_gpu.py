@@ -30,6 +30,8 @@ def test_a_model_from_the_hub_on_a_cluster(model, parallel, shards):
     )
     weights = 4 * result.report["model"]["parameters"]
     assert result.device["category_peaks"]["optimizer"] == 2 * weights // shards
+    counts = {card["id"]: card["count"] for card in result.report["model"]["cards_needed"]}
+    assert counts["t4"] == (2 if parallel == "fsdp" else 1)
 
 
 def test_a_wrong_name_is_a_usage_error(model):

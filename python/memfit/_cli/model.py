@@ -3,21 +3,21 @@
 import argparse
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from memfit import _cards
 from memfit._cli import largest, outputs
+from memfit._cli.options import EXIT_CODES, GPUS_IN_A_NODE, MOST_RANKS, whole_number
 from memfit._errors import UsageError
 from memfit._estimate import engines, targets
-from memfit._model import configuration
+from memfit._model import configuration, counts
 from memfit._model.recipe import OPTIMIZERS, PRECISIONS, Recipe
 from memfit._predict.prediction import Prediction
 from memfit._report import model as model_report
 from memfit._report.progress import ProgressLog
 
-_EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
 _MOST = {"batch": 1 << 20, "seq": 1 << 24}
 _FOR_TRAINING = ("optimizer", "checkpointing", "world_size", "parallel")
 _UNUSED = {
@@ -43,11 +43,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="ID_OR_FOLDER", help="an id on the Hub, a folder or a config.json")
     add("--gpu", metavar="NAME", help="a target from `memfit gpus`, a card file, cuda:N or mps")
-    add("--batch", metavar="N", type=_up_to(_MOST["batch"]), help="samples in a batch (default 1)")
+    add(
+        "--batch",
+        metavar="N",
+        type=whole_number(1, _MOST["batch"]),
+        help="samples in a batch (default 1)",
+    )
     add(
         "--seq",
         metavar="N",
-        type=_up_to(_MOST["seq"]),
+        type=whole_number(1, _MOST["seq"]),
         help="tokens in a sample (default: the model's limit, up to 2048)",
     )
     add("--precision", type=str.lower, choices=PRECISIONS, help="default: the configuration's type")
@@ -59,7 +64,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(OPTIMIZERS)} (default adamw)",
     )
     add("--checkpointing", action="store_true", help="recompute each layer's activations")
-    add("--lora", metavar="RANK", type=_up_to(1 << 16), help="train adapters and freeze the rest")
+    add(
+        "--lora",
+        metavar="RANK",
+        type=whole_number(1, 1 << 16),
+        help="train adapters and freeze the rest",
+    )
     add("--lora-targets", metavar="A,B", help="the layers that get one (default: all linear ones)")
     add("--attention", choices=("sdpa", "eager"), help="default: as Transformers chooses")
     modes = parser.add_mutually_exclusive_group()
@@ -68,8 +78,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--world-size",
         metavar="N",
-        type=_up_to(1 << 20),
-        help="train on N cards, each with --batch",
+        type=whole_number(1, MOST_RANKS),
+        help="train on N cards, each with --batch (default 8 with --parallel)",
     )
     add("--parallel", type=str.lower, choices=("ddp", "fsdp"), help="how they share (default ddp)")
     largest.add_to(parser, "find the largest batch or seq that fits, as in batch=1..256")
@@ -80,6 +90,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     outputs.check_all(arguments)
     _check(arguments)
+    if arguments.parallel:
+        arguments.world_size = arguments.world_size or GPUS_IN_A_NODE
     if arguments.gpu is None:
         target = targets.Target(_cards.choose(targets.CARD_WITHOUT_LIMIT), limited=False)
     else:
@@ -90,22 +102,29 @@ def run(arguments: argparse.Namespace) -> int:
     values = arguments.largest
 
     @contextlib.contextmanager
-    def probe(value: int | None) -> Iterator[Prediction]:
+    def predicting(on: targets.Target, need: bool, **changes: int) -> Iterator[Prediction]:
         with tempfile.TemporaryDirectory(prefix="memfit-") as folder:
-            chosen = argparse.Namespace(
-                **vars(arguments) | ({values.name: value} if values else {})
-            )
+            chosen = argparse.Namespace(**vars(arguments) | changes)
             recipe = _recipe(chosen, config, Path(folder).resolve())
             engine = "virtual-gpu" if recipe.parallel else arguments.engine
-            need = not values or value == values.least
-            with engines.run(recipe.job(), target, engine, ProgressLog(), need=need) as outcome:
+            with engines.run(recipe.job(), on, engine, ProgressLog(), need=need) as outcome:
                 outcome.report["model"] = _describe(arguments.source, recipe)
                 yield outcome
 
-    with largest.search(values, probe, log) if values else probe(None) as prediction:
+    def probe(value: int) -> contextlib.AbstractContextManager[Prediction]:
+        return predicting(target, value == values.least, **{values.name: value})
+
+    def run_on(world_size: int) -> dict[str, Any]:
+        log.say(f"running again on {world_size} cards, to count how many are needed")
+        with predicting(target.without_limit(), False, world_size=world_size) as other:
+            return other.report
+
+    with largest.search(values, probe, log) if values else predicting(target, True) as prediction:
         report = prediction.report
+        if arguments.world_size and not values:
+            report["model"]["cards_needed"] = counts.cards_needed(report, run_on)
         outputs.deliver(arguments, report, prediction.recording, model_report.sections(report))
-    return _EXIT_CODES[report["verdict"]]
+    return EXIT_CODES[report["verdict"]]
 
 
 def _mode(arguments: argparse.Namespace) -> str:
@@ -118,10 +137,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--{given[0].replace('_', '-')} has no meaning with {flag}")
     if arguments.lora_targets is not None and not arguments.lora:
         raise UsageError("--lora-targets needs --lora RANK")
-    if arguments.parallel and not arguments.world_size:
-        raise UsageError("--parallel needs --world-size N")
-    if arguments.world_size and arguments.engine == "tracer":
-        raise UsageError("--world-size needs the virtual GPU: the tracer follows one device")
+    if (arguments.world_size or arguments.parallel) and arguments.engine == "tracer":
+        raise UsageError("several cards need the virtual GPU: the tracer follows one device")
     if values := arguments.largest:
         if values.name not in _MOST or not 1 <= values.least <= values.most <= _MOST[values.name]:
             limits = " or ".join(f"{name} within 1..{most}" for name, most in _MOST.items())
@@ -161,18 +178,10 @@ def _describe(source: str, recipe: Recipe) -> dict[str, Any]:
         "lora_rank": recipe.lora_rank,
         "world_size": recipe.world_size,
         "parallel": recipe.parallel,
+        "cards_needed": None,
         **(recipe.facts() or dict.fromkeys(_FACTS)),
     }
 
 
 def _name(text: str) -> str:
     return text.lower().replace("_", "-")
-
-
-def _up_to(most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or len(text) > 20 or not 1 <= int(text) <= most:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {most}")
-        return int(text)
-
-    return parse

@@ -3,12 +3,12 @@
 import argparse
 import dataclasses
 import math
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from memfit import _cards
 from memfit._cli import job, largest, outputs
+from memfit._cli.options import EXIT_CODES, GPUS_IN_A_NODE, MOST_RANKS, whole_number
 from memfit._core.catalogue import Card, CardError
 from memfit._errors import MemfitError, UsageError
 from memfit._predict.paths import VIRTUAL_GPU
@@ -17,11 +17,8 @@ from memfit._predict.request import Request, virtual_uuids
 from memfit._report.problems import WITHOUT_VIRTUAL_GPU
 from memfit._report.progress import ProgressLog
 
-_EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
 _AUTO_STEPS = 500
 _MOST_GPUS = 64
-_GPUS_IN_A_NODE = 8
-_MOST_RANKS = 1 << 20
 _LAUNCHERS = ("torchrun", "deepspeed", "torch.distributed.run", "mpirun", "srun", "accelerate")
 _CARD_WITHOUT_LIMIT = "a100-80gb"
 
@@ -35,19 +32,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--gpus",
         metavar="N",
-        type=_whole_number(1, _MOST_GPUS),
+        type=whole_number(1, _MOST_GPUS),
         help="how many cards the machine has (default 1)",
     )
     add(
         "--world-size",
         metavar="N",
-        type=_whole_number(1, _MOST_RANKS),
+        type=whole_number(1, MOST_RANKS),
         help="run the job as one rank of a cluster of N cards, and answer for the others",
     )
     add(
         "--rank",
         metavar="N",
-        type=_whole_number(0, _MOST_RANKS - 1),
+        type=whole_number(0, MOST_RANKS - 1),
         help="which rank of that cluster (default 0)",
     )
     add(
@@ -89,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     with _predicting(request, arguments, log) as prediction:
         outputs.deliver(arguments, prediction.report, prediction.recording)
-    return _EXIT_CODES[prediction.report["verdict"]]
+    return EXIT_CODES[prediction.report["verdict"]]
 
 
 def _predicting(
@@ -118,7 +115,7 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
             raise UsageError("--largest needs a card to fill: name one with --gpu")
         if not any(f"{{{values.name}}}" in word for word in command):
             raise UsageError(f"--largest: put {{{values.name}}} where the job takes the value")
-    count = arguments.gpus or min(arguments.world_size or 0, _GPUS_IN_A_NODE)
+    count = arguments.gpus or min(arguments.world_size or 0, GPUS_IN_A_NODE)
     return Request(
         command=command,
         card=card or _cards.choose(_CARD_WITHOUT_LIMIT),
@@ -173,15 +170,6 @@ def _steps(text: str) -> str | int:
     if not text.isdecimal() or not 1 <= int(text) < 1 << 63:
         raise argparse.ArgumentTypeError(f"{text!r} is not auto, all or a number from 1 up")
     return int(text)
-
-
-def _whole_number(least: int, most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or not least <= int(text) <= most:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {least} to {most}")
-        return int(text)
-
-    return parse
 
 
 def _seconds(text: str) -> float:

@@ -36,6 +36,9 @@ class LargestSearch:
 def judge(
     run: Run, second: Run | None, catalogue: Catalogue
 ) -> tuple[dict[str, Any], Path | None]: ...
+def count_cards(
+    needs: dict[int, int], architectures: str, catalogue: Catalogue, /
+) -> list[dict[str, Any]]: ...
 def recorded_size(path: Path, /) -> int: ...
 def judge_saved(
     recordings: Sequence[Path], catalogue: Catalogue

@@ -30,3 +30,14 @@ def sections(report: dict[str, Any]) -> Iterator[Section]:
         rows.append(("KV cache", f"{size(model['kv_cache_bytes'])}, counted under activations"))
     rows.append(("Engine", report["engine"]))
     yield ["What was run", grid(rows, "left", "left")]
+    if model["cards_needed"]:
+        title = "How many of each card it needs (modelled; confirm with --gpu and --world-size)"
+        needed = [_needed(card, model["parallel"]) for card in model["cards_needed"]]
+        yield [title, grid(needed, "left", "right", "right", "left")]
+
+
+def _needed(card: dict[str, Any], parallel: str) -> tuple[str, str, str, str]:
+    if card["count"] is None:
+        return card["id"], "too small", "", ""
+    count = "any number" if parallel == "ddp" else str(card["count"])
+    return card["id"], count, f"{size(card['headroom_bytes'])} to spare", "tight" * card["tight"]

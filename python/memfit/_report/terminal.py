@@ -65,7 +65,9 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
             yield _breakdown(device, bar)
             yield ["Lines that hold most at the peak", _holders(device)]
     yield from extra
-    if (report["card"] is None or "model" in report) and report["cards"] and not is_real(report):
+    model = report.get("model")
+    wants_cards = not model["cards_needed"] if model else report["card"] is None
+    if wants_cards and report["cards"] and not is_real(report):
         yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
     if report["writes"]:
         yield _writes(report["writes"])
