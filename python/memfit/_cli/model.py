@@ -138,7 +138,9 @@ def _check(arguments: argparse.Namespace) -> None:
     if arguments.lora_targets is not None and not arguments.lora:
         raise UsageError("--lora-targets needs --lora RANK")
     if (arguments.world_size or arguments.parallel) and arguments.engine == "tracer":
-        raise UsageError("several cards need the virtual GPU: the tracer follows one device")
+        raise UsageError(
+            "a job on several cards needs the virtual GPU: the tracer follows one device"
+        )
     if values := arguments.largest:
         if values.name not in _MOST or not 1 <= values.least <= values.most <= _MOST[values.name]:
             limits = " or ".join(f"{name} within 1..{most}" for name, most in _MOST.items())
