@@ -50,6 +50,11 @@ def _along_dims(launch: Launch, accumulator: int = _FLOAT) -> None:
         _stage(launch, source, {dim % source.dim() for dim in listed}, accumulator)
 
 
+def _dropout(launch: Launch) -> None:
+    """The mask comes first, and the order decides which segments the two land in."""
+    launch.emit(*reversed(launch.outputs))
+
+
 def _softmax_backward(launch: Launch) -> None:
     launch.emit()
     launch.briefly(launch.args[0].nbytes)  # The gradient times the output.
@@ -205,6 +210,7 @@ RULES: dict[str, Callable[[Launch], None]] = {
         ("std", "var", "std_mean", "var_mean", "max", "min", "argmax", "argmin"),
         functools.partial(_along_dims, accumulator=4 * _FLOAT),
     ),
+    "native_dropout": _dropout,
     "cumsum": _cumulative,
     "cumprod": _cumulative,
     "_softmax_backward_data": _softmax_backward,
