@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from importlib import metadata
 
 import pytest
 import torch
@@ -23,7 +24,9 @@ def test_the_tracer_is_within_two_percent_of_the_virtual_gpu():
 
 
 def test_the_tracer_follows_other_layers_too():
-    models = ["mixtral", "lstm", "gru-cell", "attention", "rms-norm"]
+    models = ["lstm", "gru-cell", "attention", "rms-norm"]
+    # Transformers' experts read a property of the card that torch 2.9 lacks.
+    models += [] if metadata.version("torch").startswith("2.9.") else ["mixtral"]
     found, output = results(
         "--scale=2", "--optimizers=sgd", "--precisions=fp32", "--models", *models
     )

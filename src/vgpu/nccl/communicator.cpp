@@ -20,6 +20,7 @@ constexpr std::array kKindNames = {"all-reduce", "reduce", "reduce-scatter", "br
 constexpr Bytes kFewElements = 1024;
 // A receive of activations does not wait, as on a card, until it is this far ahead of its sender.
 constexpr std::size_t kMostOwed = 16;
+constexpr Bytes kLineBytes = 8;  // The least that NCCL moves.
 // Larger results get no values, as in the value layer.
 constexpr Bytes kMostFloats = Bytes{1} << 16;
 constexpr Bytes kMostBytes = 1024 * kMiB;
@@ -194,6 +195,10 @@ Payload Communicator::accept(Message message, const Shape& expected, int sender)
     throw Error(abi::ncclInvalidUsage, "Duplicate GPU detected: " + pair + " use the same card");
   }
   if (message.shape != expected) {
+    // PyTorch 2.9 opens a pipeline with dummies of unequal types, which NCCL gets away with.
+    if (expected.kind == Kind::send && std::max(message.shape.size, expected.size) <= kLineBytes) {
+      return {};
+    }
     const std::string what = pair + " of a group call " + describe(expected) + " and " +
                              describe(message.shape) +
                              (message.shape.root == expected.root ? "" : ", with different roots");
