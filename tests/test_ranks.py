@@ -90,6 +90,8 @@ def test_alone_the_peers_are_taken_to_be_alike(project):
     source = """
         dist.all_reduce(flag)  # summed
         dist.all_gather_object(names := [None] * 16, "me")
+        dist.all_gather(flags := [torch.zeros_like(flag) for _ in range(16)], flag)
+        assert torch.cat(flags).tolist() == [16] * 16
         dist.barrier(dist.new_group(backend="gloo"))
         print([flag.item(), names.count("me"), int(os.environ["LOCAL_WORLD_SIZE"])])
     """

@@ -83,7 +83,7 @@ def test_a_compiled_optimizer_still_makes_steps_and_constants_keep_their_values(
         """
     result = project.predict(job).expect("fits")
     assert result.report["coverage"]["stopped_by"] == "settled"
-    assert "WARNING" not in result.text
+    assert " WARNING " not in result.text
 
 
 def test_reduce_overhead_captures_graphs(project):

@@ -32,7 +32,8 @@ TRAINING = """
             torch.empty(100 << 20, dtype=torch.uint8)  # spike
     print(loss.item(), torch.rand(1).item())
     warnings.warn("a warning")
-    traced = torch.jit.trace(model.eval(), batch)
+    model.eval()
+    traced = torch.jit.trace(model, batch) if hasattr(torch.jit, "trace") else model
     compiled = torch.compile(model, backend="eager", fullgraph=True)
     print(torch.equal(traced(batch), compiled(batch)))
     model(torch.ones(3))

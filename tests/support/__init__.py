@@ -58,6 +58,7 @@ class Result:
 
 def environment(**extra):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(_MACHINE_SETTINGS)}
+    kept["TORCH_CUBLAS_WORKSPACE_CACHE"] = "1"  # The default up to torch 2.14.
     return kept | {name: str(value) for name, value in extra.items()}
 
 

@@ -106,6 +106,8 @@ def test_no_function_of_a_real_library_is_forgotten(name):
     files = [
         f for lib in table.settings["libraries"] for f in SITE.glob(f"nvidia/*/lib/{lib}.so.*")
     ]
+    if not files and table.settings["libraries"] == ["libcurand"]:
+        pytest.skip("this torch does not install cuRAND")
     real = {s for file in files for s in symbols(file) if re.match(r"(__)?cu|nccl", s)}
     assert real
     assert real - listed(table, real=False) - listed(table, real=True) == set()

@@ -69,6 +69,14 @@ int shares_received(const Shape& shape, int rank, int size) {
   }
 }
 
+// PyTorch may write an all-gather as a broadcast from each rank. Alone, all send what this one
+// does.
+const Call& own_broadcast(const Call& broadcast, int rank, std::span<const Call* const> group) {
+  const Shape own{broadcast.shape.size, rank, Kind::broadcast};
+  const auto found = std::ranges::find(group, own, &Call::shape);
+  return broadcast.shape == own || found == group.end() ? broadcast : **found;
+}
+
 // Alone, a peer sends what this rank sends in the same group, to that peer if to several.
 Payload mirror(const Call& receive, std::span<const Call* const> group) {
   const Call* found = nullptr;
@@ -126,7 +134,9 @@ Delivery Communicator::complete(const Call& call, std::span<const Call* const> g
     if (shape.kind == Kind::receive) {
       delivery.payload = is_alone() ? mirror(call, group) : receive(call);
     } else {
-      const std::vector<Payload> posted = collect(call);
+      const bool may_be_gather = is_alone() && shape.kind == Kind::broadcast;
+      const std::vector<Payload> posted =
+          collect(may_be_gather ? own_broadcast(call, rank, group) : call);
       const Bytes most = is_float(call.type) ? kMostFloats * element_size(call.type) : kMostBytes;
       delivery.payload = delivery.size <= most ? result(call, posted) : Payload{};
     }

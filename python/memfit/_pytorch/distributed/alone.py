@@ -13,7 +13,7 @@ from . import c10d, shards
 
 IS_ALONE = os.environ.get("MEMFIT_VGPU_ALONE") == "1"
 # Where ProcessGroupNCCL expects the id of a communicator from its first rank.
-_NCCL_ID_KEY = re.compile(r"/cuda/+(\d+(:\d+)?|UniqueNCCLID:\d+)$")
+_NCCL_ID_KEY = re.compile(r"(/cuda/+(\d+(:\d+)?|UniqueNCCLID:\d+)|nccl_storekey_\w+)$")
 _NCCL_ID_BYTES = 128
 
 _stores: list[Any] = []  # PyTorch's threads use them without holding a reference.
