@@ -1,4 +1,4 @@
-"""memfit's code inside a job, and the only code that touches PyTorch.
+"""memfit's code inside a predicted or measured job.
 
 It runs in the job's own Python, so it uses the standard library, relative imports and a native
 library, and nothing else of memfit.
