@@ -40,7 +40,7 @@ class Builder {
   void on(const record::Property& fact) { timeline_.properties[fact.key].push_back(fact.value); }
   void on(const record::Function& function) { timeline_.stacks.add(function); }
   void on(const record::Stack& stack) { timeline_.stacks.add(stack); }
-  void on(const record::Label& /*label*/) {}
+  void on(const auto& /*other*/) {}
   void on(const record::Failure& failure) { timeline_.failure = failure; }
   void on(const record::Stop& stop) { timeline_.stop = stop; }
   void on(const record::Exit& exit) { timeline_.exit_status = exit.status; }

@@ -8,7 +8,7 @@
 namespace memfit::format {
 
 inline constexpr std::string_view kMagic = "\x89memfit\n";
-inline constexpr std::uint8_t kVersion = 1;
+inline constexpr std::uint8_t kVersion = 2;
 inline constexpr std::size_t kHeaderSize = kMagic.size() + 1;
 
 /// A record is a tag byte, a two-byte little-endian payload size and the payload. Tag 0 is space

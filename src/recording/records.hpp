@@ -52,6 +52,24 @@ enum class StopReason : std::uint8_t {
   repeated_oom,
   unsupported,
   write_failed,
+  time_budget,
+  overflow,  // Follows a `record::Overflow`.
+  count
+};
+
+/// Why a line that could use the device has not run.
+enum class Unreached : std::uint8_t {
+  ahead,      // The job has not got there yet. It matters only if the job is cut short.
+  undecided,  // Its condition could not be evaluated ahead, and may hold in the real run.
+  abandoned,  // An exception left the code around it.
+  count
+};
+
+/// Why the skipped iterations of a loop may need more than those that ran.
+enum class Doubt : std::uint8_t {
+  unforeseen_sizes,  // Sizes vary, for no reason that memfit can follow.
+  unread_data,       // Batches vary in size, and some were never looked at.
+  fragmentation,     // Sizes vary, and the fit is close enough for the cache to decide it.
   count
 };
 
@@ -221,6 +239,74 @@ struct SkippedLevels {
   MEMFIT_FIELDS(device, lowest, highest, peak_reserved)
 };
 
+/// Iterations of a predicted job's loop that were not run, since they could show nothing new.
+struct SkippedIterations {
+  std::uint64_t steps = 0;  // They count among the job's own. An evaluation loop has none.
+  std::uint64_t iterations = 0;
+  bool varied = false;  // They had other sizes than those that ran, so the reserve could differ.
+  StackId loop = 0;
+  MEMFIT_FIELDS(steps, iterations, varied, loop)
+};
+
+/// What skipped iterations would have kept on a device, and the process does not hold. It replaces
+/// the device's earlier figure.
+struct ProjectedGrowth {
+  std::uint32_t device = 0;
+  Bytes size = 0;
+  MEMFIT_FIELDS(device, size)
+};
+
+/// Growth will fill the device at this step, which the job's loops do reach.
+struct Overflow {
+  std::uint32_t device = 0;
+  std::uint64_t step = 0;
+  Bytes per_step = 0;
+  StackId stack = 0;  // Allocates most of what is kept.
+  MEMFIT_FIELDS(device, step, per_step, stack)
+};
+
+/// How many steps the whole job has at least, as far as its loops tell. The last record holds.
+struct PlannedSteps {
+  std::uint64_t count = 0;
+  bool whole = false;  // Every enclosing loop has a known length.
+  MEMFIT_FIELDS(count, whole)
+};
+
+/// A line of the user's that could use the device. A later record for the stack replaces this one.
+struct UnreachedLine {
+  StackId stack = 0;
+  Unreached reason = Unreached::ahead;
+  MEMFIT_FIELDS(stack, reason)
+};
+
+/// An `UnreachedLine` has run after all.
+struct ReachedLine {
+  StackId stack = 0;
+  MEMFIT_FIELDS(stack)
+};
+
+struct DoubtfulLoop {
+  StackId loop = 0;
+  Doubt doubt = Doubt::unforeseen_sizes;
+  MEMFIT_FIELDS(loop, doubt)
+};
+
+/// A data loader whose batches were not all looked at. A later record for the stack replaces it.
+struct SampledData {
+  StackId stack = 0;
+  std::uint64_t seen = 0;  // Batches, of `total`.
+  std::uint64_t total = 0;
+  MEMFIT_FIELDS(stack, seen, total)
+};
+
+/// An exception that left work undone. If no `Failure` follows, the job caught it.
+struct Raised {
+  std::string type;
+  std::string message;
+  StackId stack = 0;
+  MEMFIT_FIELDS(type, message, stack)
+};
+
 }  // namespace record
 
 #undef MEMFIT_FIELDS
@@ -231,6 +317,8 @@ using Record =
                  record::PhaseBegin, record::PhaseEnd, record::StepsRestart, record::StepEnd,
                  record::OutOfMemory, record::OutOfMemoryRetracted, record::Gap, record::Assumption,
                  record::Failure, record::Stop, record::Exit, record::SkippedSteps,
-                 record::SkippedLevels>;
+                 record::SkippedLevels, record::SkippedIterations, record::ProjectedGrowth,
+                 record::Overflow, record::PlannedSteps, record::UnreachedLine, record::ReachedLine,
+                 record::DoubtfulLoop, record::SampledData, record::Raised>;
 
 }  // namespace memfit

@@ -60,7 +60,7 @@ TEST(Recording, FormatOneOpensWhole) {
 TEST(Recording, ForeignAndNewerFilesAreNamed) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "not a memfit recording", error_for(""));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "not a memfit recording", error_for("{\"schema\": 1}"));
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "format version 2", error_for("\x89memfit\n\x02"));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "format version 3", error_for("\x89memfit\n\x03"));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "damaged at byte 9",
                       error_for(std::string("\x89memfit\n\x01\x7f\0\0", 12)));
 }
