@@ -68,6 +68,7 @@ void Trace::repeat_last_step() {
     }
   }
   step_ends.push_back(end + shift);
+  step_numbers.push_back(step_numbers.back() + 1);
 }
 
 }  // namespace memfit::advice

@@ -71,7 +71,8 @@ class Replay {
     while (outcome_.steps.size() < trace_.step_ends.size() &&
            trace_.step_ends[outcome_.steps.size()] <= now) {
       const allocator::Totals& totals = allocator_->totals();
-      outcome_.steps.push_back({totals.allocated, std::exchange(step_peak_, totals.reserved)});
+      outcome_.steps.push_back({totals.allocated, std::exchange(step_peak_, totals.reserved),
+                                trace_.step_numbers[outcome_.steps.size()]});
     }
   }
 

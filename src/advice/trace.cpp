@@ -28,6 +28,7 @@ class Builder {
       });
       if (std::exchange(step_end, ended) != ended) {
         trace_.step_ends.push_back(now());
+        trace_.step_numbers.push_back(timeline_.step_at(reader.position()) - 1);
       }
       const std::optional<Record> record = reader.next();
       if (!record) {

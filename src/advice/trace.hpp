@@ -43,9 +43,10 @@ struct Trace {
   std::vector<TensorId> events;  // Whose birth or death follows each moment.
   std::vector<Span> spans;
   std::vector<Moment> step_ends;
-  std::vector<Moment> cache_emptied;  // By the job, not for lack of memory.
-  bool cut_short = false;             // The last event is a request that failed.
-  bool whole = true;                  // It begins with an empty device, and leaves nothing out.
+  std::vector<std::uint64_t> step_numbers;  // The job's own, for each of `step_ends`.
+  std::vector<Moment> cache_emptied;        // By the job, not for lack of memory.
+  bool cut_short = false;                   // The last event is a request that failed.
+  bool whole = true;         // It begins with an empty device, and leaves nothing out.
   bool may_swap = true;      // A real Mac goes past its capacity, and the tracer's does not.
   bool recomputes = false;   // A backward pass calls a module.
   Bytes peak_allocated = 0;  // These three as recorded.

@@ -82,7 +82,10 @@ std::optional<StoppedBy> stopped_by_memfit(const Timeline& job) {
       return StoppedBy::settled;
     case StopReason::step_limit:
     case StopReason::no_progress:
+    case StopReason::time_budget:
       return StoppedBy::limit;
+    case StopReason::overflow:
+      return StoppedBy::overflow;
     case StopReason::repeated_oom:
       return StoppedBy::oom;
     default:
@@ -96,7 +99,7 @@ StoppedBy stopped_by(const Problem& problem, const Timeline& job) {
   }
   const bool ran_out_in_last_step =
       !job.failed_requests.empty() &&
-      job.step_at(job.failed_requests.back().event.position) > job.step_ends.size();
+      job.step_at(job.failed_requests.back().event.position) > job.steps();
   return ran_out_in_last_step ? StoppedBy::oom : StoppedBy::error;
 }
 

@@ -29,8 +29,7 @@ std::array<Point, kParts> floors(std::span<const StepSample> window) {
   for (std::size_t part = 0; part < kParts; ++part) {
     const auto steps = window.subspan(part * length, length);
     const auto lowest = std::ranges::min_element(steps, {}, &StepSample::allocated);
-    const auto step = part * length + (lowest - steps.begin());
-    points[part] = {static_cast<double>(step), static_cast<double>(lowest->allocated)};
+    points[part] = {static_cast<double>(lowest->step), static_cast<double>(lowest->allocated)};
   }
   return points;
 }
@@ -42,7 +41,7 @@ std::optional<double> stair_slope(std::span<const StepSample> window) {
   for (std::size_t step = 1; step < window.size(); ++step) {
     if (window[step].peak_taken > highest) {
       highest = window[step].peak_taken;
-      stairs.push_back({static_cast<double>(step), static_cast<double>(highest)});
+      stairs.push_back({static_cast<double>(window[step].step), static_cast<double>(highest)});
     }
   }
   return stairs.size() >= kParts ? std::optional(slope(stairs.front(), stairs.back()))
@@ -71,7 +70,7 @@ std::optional<Growth> find_growth(std::span<const StepSample> samples) {
   return Growth{
       .allocated_per_step = overall,
       .taken_per_step = std::clamp(stair_slope(window).value_or(0), overall, kMostWaste * overall),
-      .last_step = samples.size(),
+      .last_step = samples.back().step,
       .taken_at_last_step =
           static_cast<double>(std::ranges::max(window, {}, &StepSample::peak_taken).peak_taken)};
 }

@@ -14,6 +14,8 @@ void Progress::update(const std::string& path) {
         ++steps_;
       } else if (const auto* skipped = std::get_if<record::SkippedSteps>(&*record)) {
         steps_ += skipped->count;
+      } else if (const auto* iterations = std::get_if<record::SkippedIterations>(&*record)) {
+        steps_ += iterations->steps;
       } else if (std::holds_alternative<record::StepsRestart>(*record)) {
         steps_ = 0;
       } else if (const auto* stop = std::get_if<record::Stop>(&*record)) {

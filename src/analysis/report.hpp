@@ -15,7 +15,7 @@ namespace memfit {
 enum class Verdict : std::uint8_t { fits, oom, grows, unknown };
 enum class Engine : std::uint8_t { virtual_gpu, tracer, measured, snapshot };
 enum class Basis : std::uint8_t { predicted, modelled, measured, lower_bound };
-enum class StoppedBy : std::uint8_t { end, settled, limit, oom, error };
+enum class StoppedBy : std::uint8_t { end, settled, limit, oom, error, overflow };
 
 /// Why the verdict is unknown. The kinds are those of `record::Gap`, and the ways a job can fail.
 struct Problem {
@@ -107,7 +107,8 @@ struct Report {
   std::optional<std::string> recording;  // The file of the process that the report is about.
   std::optional<std::string> unlimited_recording;  // Of the same rank, after it ran out.
   std::map<std::string, std::vector<std::string>> properties;
-  std::uint64_t steps = 0;
+  std::uint64_t steps = 0;  // The job's own count, with those that were skipped.
+  std::uint64_t steps_skipped = 0;
   StepKind step_kind = StepKind::forward;
   StoppedBy stopped_by = StoppedBy::error;
   std::optional<Location> stopped_at;

@@ -10,6 +10,8 @@ namespace memfit {
 namespace {
 
 constexpr std::uint64_t kMostSteps = 100'000'000;
+// Leaves room to add to a count of steps without overflow.
+constexpr std::uint64_t kMostSkipped = std::uint64_t{1} << 62;
 
 Stage stage_of(Phase phase) {
   switch (phase) {
@@ -42,6 +44,7 @@ class Builder {
   void on(const record::Stack& stack) { timeline_.stacks.add(stack); }
   void on(const auto& /*other*/) {}
   void on(const record::Failure& failure) { timeline_.failure = failure; }
+  void on(const record::Overflow& overflow) { timeline_.overflow = overflow; }
   void on(const record::Stop& stop) { timeline_.stop = stop; }
   void on(const record::Exit& exit) { timeline_.exit_status = exit.status; }
   void on(const record::Assumption& taken) { ++timeline_.assumptions[{taken.kind, taken.stack}]; }
@@ -49,7 +52,9 @@ class Builder {
   void on(const record::Device& card) {
     DeviceTimeline& device = timeline_.devices[card.index];
     device.card = card;
-    device.samples.resize(timeline_.step_ends.size());
+    while (device.samples.size() < timeline_.step_ends.size()) {
+      device.samples.push_back({.step = device.samples.size() + 1});
+    }
   }
 
   void on(const record::Allocation& allocation) {
@@ -111,6 +116,7 @@ class Builder {
   void on(const record::StepsRestart& restart) {
     timeline_.step_kind = restart.kind;
     timeline_.step_ends.clear();
+    timeline_.skips.clear();
     for (auto& [index, device] : timeline_.devices) {
       device.samples.clear();
     }
@@ -119,7 +125,16 @@ class Builder {
   void on(const record::StepEnd& end) {
     timeline_.step_ends.push_back(end.position);
     for (auto& [index, device] : timeline_.devices) {
-      device.samples.push_back({device.allocated, std::exchange(step_peaks_[index], device.taken)});
+      device.samples.push_back(
+          {device.allocated, std::exchange(step_peaks_[index], device.taken), timeline_.steps()});
+    }
+  }
+
+  void on(const record::SkippedIterations& skipped) {
+    if (skipped.steps > 0) {
+      const std::uint64_t before = timeline_.steps_skipped();
+      timeline_.skips.push_back(
+          {position_, before + std::min(skipped.steps, kMostSkipped - before)});
     }
   }
 
@@ -132,7 +147,9 @@ class Builder {
     skipped_ = skipped.count;
     timeline_.step_ends.insert(timeline_.step_ends.end(), skipped.count, position_);
     for (auto& [index, device] : timeline_.devices) {
-      device.samples.insert(device.samples.end(), skipped.count, {device.allocated, device.taken});
+      for (std::uint64_t left = skipped.count; left-- > 0;) {
+        device.samples.push_back({device.allocated, device.taken, timeline_.steps() - left});
+      }
     }
   }
 
@@ -143,7 +160,8 @@ class Builder {
     const Bytes rise = levels.highest - std::min(levels.highest, levels.lowest);
     for (std::size_t step = 0; step < count; ++step) {
       const Bytes risen = step == 0 ? 0 : rise * step / (count - 1);
-      samples[samples.size() - count + step] = {levels.lowest + risen, levels.peak_reserved};
+      StepSample& sample = samples[samples.size() - count + step];
+      sample = {levels.lowest + risen, levels.peak_reserved, sample.step};
     }
   }
 
@@ -231,7 +249,9 @@ Timeline Timeline::read(const std::string& path) {
 }
 
 std::uint64_t Timeline::step_at(Position position) const {
-  return std::ranges::upper_bound(step_ends, position) - step_ends.begin() + 1;
+  const auto later = std::ranges::upper_bound(skips, position, {}, &Skip::position);
+  const std::uint64_t skipped = later == skips.begin() ? 0 : std::prev(later)->steps_so_far;
+  return std::ranges::upper_bound(step_ends, position) - step_ends.begin() + skipped + 1;
 }
 
 std::string Timeline::property(const std::string& key) const {

@@ -21,8 +21,15 @@ struct Event {
 };
 
 struct StepSample {
-  Bytes allocated = 0;   // When the step ended.
-  Bytes peak_taken = 0;  // From the driver, during the step.
+  Bytes allocated = 0;     // When the step ended.
+  Bytes peak_taken = 0;    // From the driver, during the step.
+  std::uint64_t step = 0;  // The job's own number, which counts skipped steps.
+};
+
+/// A point at which steps were skipped.
+struct Skip {
+  Position position = 0;
+  std::uint64_t steps_so_far = 0;  // Skipped here and earlier.
 };
 
 struct DeviceTimeline {
@@ -35,7 +42,7 @@ struct DeviceTimeline {
   Bytes peak_taken = 0;
   bool has_segments = false;  // Without any, `taken` follows `reserved`.
   Event peak;
-  std::vector<StepSample> samples;  // One for each step of the job.
+  std::vector<StepSample> samples;  // One for each step that ran.
 };
 
 struct FailedRequest {
@@ -53,6 +60,11 @@ struct Timeline {
 
   /// Steps count from 1. What follows the last one belongs to the step that would be next.
   [[nodiscard]] std::uint64_t step_at(Position position) const;
+  [[nodiscard]] std::uint64_t steps_skipped() const {
+    return skips.empty() ? 0 : skips.back().steps_so_far;
+  }
+  /// The job's own count: those that ran and those that were skipped.
+  [[nodiscard]] std::uint64_t steps() const { return step_ends.size() + steps_skipped(); }
   /// The last value of a property, or "".
   [[nodiscard]] std::string property(const std::string& key) const;
   [[nodiscard]] bool used_device() const;
@@ -62,13 +74,15 @@ struct Timeline {
   StackTable stacks;
   std::map<std::uint32_t, DeviceTimeline> devices;
   StepKind step_kind = StepKind::forward;
-  std::vector<Position> step_ends;
+  std::vector<Position> step_ends;  // Of the steps that ran.
+  std::vector<Skip> skips;
   bool backward_seen = false;
   bool evaluation_seen = false;
   std::vector<FailedRequest> failed_requests;
   std::optional<std::pair<record::Gap, Position>> gap;  // The first.
   std::map<std::pair<std::string, StackId>, std::uint64_t> assumptions;
   std::optional<record::Failure> failure;
+  std::optional<record::Overflow> overflow;
   std::optional<record::Stop> stop;
   std::optional<std::uint32_t> exit_status;
 };

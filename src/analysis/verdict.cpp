@@ -183,6 +183,14 @@ void add_growth(Report& report, const Job& job) {
       add_growth(report, rank, device, cards);
     }
   }
+  for (const Ending& rank : job.ranks) {
+    if (const auto& overflow = rank.timeline.overflow; overflow && !report.oom) {
+      report.verdict = Verdict::grows;
+      report.growth = {overflow->per_step, overflow->step,
+                       rank.timeline.stacks.locate(overflow->stack), rank.rank};
+      report.cards.clear();
+    }
+  }
 }
 
 Report describe_job(const Job& job) {
@@ -197,7 +205,8 @@ Report describe_job(const Job& job) {
   return {.engine = engine_of(process),
           .recording = process.path.empty() ? std::nullopt : std::optional(process.path),
           .properties = process.properties,
-          .steps = process.step_ends.size(),
+          .steps = process.steps(),
+          .steps_skipped = process.steps_skipped(),
           .step_kind = process.step_kind,
           .stopped_by = lead.stopped_by,
           .stopped_at = process.stop ? process.stacks.locate(process.stop->stack) : std::nullopt,

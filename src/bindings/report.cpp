@@ -8,7 +8,7 @@
 namespace memfit::bindings {
 namespace {
 
-constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error"};
+constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error", "overflow"};
 constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
 constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
 
@@ -154,6 +154,8 @@ nb::dict to_python(const Report& report) {
   coverage["stopped_by"] = name_of(kStoppedBy, report.stopped_by);
   coverage["stopped_at"] =
       report.stopped_at ? nb::object(place_entry(report.stopped_at)) : nb::none();
+  coverage["steps_run"] = report.steps - report.steps_skipped;
+  coverage["steps_skipped"] = report.steps_skipped;
   coverage["step_kind"] = name_of(kStepKinds, report.step_kind);
   coverage["backward_seen"] = report.backward_seen;
   coverage["evaluation_seen"] = report.evaluation_seen;

@@ -9,7 +9,7 @@ template <typename Allocated>
 std::optional<Growth> growth_of(Allocated allocated, Bytes taken_for_each = 1) {
   std::vector<StepSample> samples;
   for (Bytes step = 1; step <= 500; ++step) {
-    samples.push_back({allocated(step), allocated(step) * taken_for_each});
+    samples.push_back({allocated(step), allocated(step) * taken_for_each, step});
   }
   return find_growth(samples);
 }

@@ -37,9 +37,6 @@ def machine_with(card, folder, count=1):
         card=_cards.choose(str(card)),
         uuids=virtual_uuids(count),
         limited=True,
-        until_settled=False,
-        max_steps=None,
-        reach_evaluation=False,
         allowed_writes=[],
         job_output=None,
     )

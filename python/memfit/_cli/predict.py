@@ -17,7 +17,8 @@ from memfit._predict.request import Request, virtual_uuids
 from memfit._report.problems import WITHOUT_VIRTUAL_GPU
 from memfit._report.progress import ProgressLog
 
-_AUTO_STEPS = 500
+_BUDGET_SECONDS = 300
+_TIMEOUT_SECONDS = 3600
 _MOST_GPUS = 64
 _LAUNCHERS = ("torchrun", "deepspeed", "torch.distributed.run", "mpirun", "srun", "accelerate")
 _CARD_WITHOUT_LIMIT = "a100-80gb"
@@ -52,15 +53,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="auto|all|N",
         type=_steps,
         default="auto",
-        help=f"auto (the default) stops once memory has settled, or after {_AUTO_STEPS} steps",
+        help="auto (the default) runs the job to its end, skipping iterations that can show "
+        f"nothing new, for up to {_BUDGET_SECONDS} s; all and N run every step",
     )
     largest.add_to(parser, "find the largest value that fits, for {VAR} in the job's arguments")
     add(
         "--timeout",
         metavar="SECONDS",
         type=_seconds,
-        default=3600.0,
-        help="end the job after this long (default 3600)",
+        help=f"end the job after this long (default {_TIMEOUT_SECONDS}); replaces auto's budget",
     )
     add(
         "--allow-writes",
@@ -92,13 +93,14 @@ def run(arguments: argparse.Namespace) -> int:
 def _predicting(
     request: Request, arguments: argparse.Namespace, log: ProgressLog
 ) -> AbstractContextManager[Prediction]:
+    timeout = arguments.timeout or _TIMEOUT_SECONDS
     if (values := arguments.largest) is None:
-        return predict(request, arguments.timeout, log)
+        return predict(request, timeout, log)
 
     def probe(value: int) -> AbstractContextManager[Prediction]:
         command = [word.replace(f"{{{values.name}}}", str(value)) for word in request.command]
         one = dataclasses.replace(request, command=command, thorough=value == values.least)
-        return predict(one, arguments.timeout, ProgressLog())
+        return predict(one, timeout, ProgressLog())
 
     return largest.search(values, probe, log)
 
@@ -116,14 +118,15 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
         if not any(f"{{{values.name}}}" in word for word in command):
             raise UsageError(f"--largest: put {{{values.name}}} where the job takes the value")
     count = arguments.gpus or min(arguments.world_size or 0, GPUS_IN_A_NODE)
+    auto = arguments.steps == "auto"
     return Request(
         command=command,
         card=card or _cards.choose(_CARD_WITHOUT_LIMIT),
         uuids=virtual_uuids(count or 1) if count or not uuids else uuids,
         limited=card is not None,
-        until_settled=arguments.steps == "auto",
-        max_steps={"auto": _AUTO_STEPS, "all": None}.get(arguments.steps, arguments.steps),
-        reach_evaluation=arguments.steps == "auto",
+        skip_loops=auto,
+        budget_seconds=(arguments.timeout or _BUDGET_SECONDS) if auto else None,
+        max_steps=arguments.steps if isinstance(arguments.steps, int) else None,
         allowed_writes=allowed,
         network=arguments.network,
         world_size=arguments.world_size,

@@ -101,7 +101,6 @@ def _on_virtual_gpu(
         limited=target.limited,
         until_settled=True,
         max_steps=MAX_STEPS,
-        reach_evaluation=False,
         allowed_writes=[job.writes_to] if job.writes_to else [],
         job_output=None,
         world_size=job.world_size,

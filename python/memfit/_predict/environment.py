@@ -1,5 +1,6 @@
 """The environment in which a predicted job runs."""
 
+import math
 import os
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _SWITCHED_OFF = {
     "DISABLE_MLFLOW_INTEGRATION": "TRUE",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+_LONGEST_BUDGET_SECONDS = 1 << 30  # Stands for `--timeout inf`.
 
 
 def recordings_dir(scratch: Path) -> Path:
@@ -54,7 +56,6 @@ def prepare(request: Request, scratch: Path) -> dict[str, str]:
     variables |= _rank_of_cluster(request)
     variables["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch / 'mlflow.db'}"
     variables["TRITON_LIBCUDA_PATH"] = str(libraries)
-    variables["MEMFIT_REACH_EVALUATION"] = str(int(request.reach_evaluation))
     variables.setdefault("PATH", os.defpath)
     variables.setdefault("PYTHONHASHSEED", "0")
     for name, first in (
@@ -113,6 +114,8 @@ def _virtual_machine(request: Request, scratch: Path) -> dict[str, str]:
         "RECORDING_DIR": recordings_dir(scratch),
         "RANKS_DIR": ranks_dir(scratch),
         "ALONE": int(request.world_size is not None),
+        "SKIP_LOOPS": int(request.skip_loops),
+        "BUDGET_SECONDS": math.ceil(min(request.budget_seconds or 0, _LONGEST_BUDGET_SECONDS)),
         "UNTIL_SETTLED": int(request.until_settled),
         "MAX_STEPS": request.max_steps or 0,
     }

@@ -51,9 +51,7 @@ def _run(
     report, recording = judge(first.run, None, _cards.catalogue())
     changes = _second_run(report, request, log) if request.thorough else {}
     if changes and not deadline.reached():
-        again = dataclasses.replace(
-            request, until_settled=False, allowed_writes=[], quiet=True, **changes
-        )
+        again = dataclasses.replace(request, allowed_writes=[], quiet=True, **changes)
         second = launch(again, folder / "2", hub, deadline, log.update, log.warn)
         report, recording = judge(first.run, second.run, _cards.catalogue())
     report["card"] = request.card.id if request.limited else None
@@ -71,11 +69,12 @@ def _second_run(report: dict[str, Any], request: Request, log: ProgressLog) -> d
     """How the next run differs from the first, if the report needs one."""
     if report["oom"] and request.limited:
         log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
-        return {"limited": False, "max_steps": report["oom"]["step"] + 1}
+        return {"limited": False}
     if report["verdict"] == "fits" and report["job"]["several_streams"]:
         log.say("tensors are shared between streams; running again as on a busy card")
-        ended = report["coverage"]["stopped_by"] == "end"
-        return {"lagging_events": True, "max_steps": None if ended else report["steps"]}
+        if report["coverage"]["stopped_by"] == "settled" and request.until_settled:
+            return {"lagging_events": True, "until_settled": False, "max_steps": report["steps"]}
+        return {"lagging_events": True}
     return {}
 
 

@@ -12,9 +12,12 @@ class Request:
     card: Card
     uuids: list[str]  # One for each card of the machine.
     limited: bool
-    until_settled: bool
-    max_steps: int | None
-    reach_evaluation: bool  # Steers Trainer to one evaluation and one save.
+    # With none of these four, every step of the job runs.
+    skip_loops: bool = False  # Skips the iterations that can show nothing new.
+    budget_seconds: float | None = None  # From the job's first use of the device.
+    until_settled: bool = False  # Stops once steps repeat, for a job whose steps are all alike.
+    max_steps: int | None = None
+
     allowed_writes: list[Path]
     network: bool = False  # Lifts the network guard.
     job_output: int | None  # The descriptor for the job's standard output; None inherits it.

@@ -143,6 +143,7 @@ def _coverage(report: dict[str, Any]) -> str:
         "limit": f", until the job was stopped{where}.",
         "oom": ", until memory ran out.",
         "error": ", until the job failed.",
+        "overflow": ", until its growth was seen to fill the card.",
     }[coverage["stopped_by"]]
     if coverage["stopped_by"] != "end" and coverage["backward_seen"]:
         text += "" if coverage["evaluation_seen"] else " No evaluation was seen."
