@@ -26,5 +26,4 @@ def advise(report: dict[str, Any], recording: Path | None) -> list[dict[str, Any
         device = device | {"capacity_bytes": None}  # The job's limit is not on record.
     if device["other_ranks_bytes"]:
         device = device | {"capacity_bytes": None, "overhead_bytes": None}  # They would change too.
-    growing = bool(report["growth"]) and report["coverage"]["stopped_by"] != "end"
-    return allocator.advise(recording, device, growing, _cards.catalogue())
+    return allocator.advise(recording, report, device, _cards.catalogue())

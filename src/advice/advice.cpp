@@ -5,7 +5,7 @@
 
 #include "advice/changes.hpp"
 #include "advice/trials.hpp"
-#include "catalogue/kernels.hpp"
+#include "analysis/carryover.hpp"
 
 namespace memfit::advice {
 namespace {
@@ -15,8 +15,6 @@ constexpr int kStepsToSettle = 3;
 constexpr const char* kExpandable = "expandable_segments:True";
 constexpr std::array kOtherOptions = {"max_split_size_mb:128", "max_split_size_mb:512",
                                       "roundup_power2_divisions:4"};
-// Earlier cards lack bfloat16 and flash attention, so a job would make quite other requests there.
-constexpr int kFirstModernCapability = 80;
 
 std::int64_t difference(Bytes before, Bytes after) {
   return static_cast<std::int64_t>(before - after);
@@ -46,7 +44,7 @@ class Adviser {
       offer(judge(candidate.change, trials_.run({&candidate.edit}, trials_.settings())));
     }
     if (failing(before_)) {
-      if (std::ranges::none_of(advice_, &Advice::fixes)) {
+      if (std::ranges::none_of(advice_, solves)) {
         try_together(candidates);
       }
       try_cards(catalogue);
@@ -60,10 +58,12 @@ class Adviser {
     return figures.verdict.value_or(Verdict::fits) != Verdict::fits;
   }
 
+  static bool solves(const Advice& advice) { return advice.fixes || advice.after.stops_growth; }
+
   // Whatever makes the job fit comes first, with the least work first. The rest go by their saving,
   // and bounds come last.
   static std::tuple<int, Kind, std::int64_t> rank(const Advice& advice) {
-    if (advice.fixes) {
+    if (solves(advice)) {
       return {0, advice.change.kind, -advice.saving};
     }
     return {advice.change.bound ? 2 : 1, {}, -advice.saving};
@@ -76,10 +76,12 @@ class Adviser {
       const bool too_large = question_.capacity && after.allocated + beside > *question_.capacity;
       after.verdict = too_large ? std::optional(Verdict::oom) : std::nullopt;
       after.reserved = after.reserved ? std::optional(after.allocated) : std::nullopt;
+      after.stops_growth = false;
       after.total = after.total ? std::optional(after.allocated + beside) : std::nullopt;
     }
     const std::int64_t freed = difference(before_.allocated, after.allocated);
-    const bool fixes = failing(before_) && !failing(after) && !change.bound;
+    after.stops_growth = after.stops_growth && failing(before_);
+    const bool fixes = failing(before_) && !failing(after) && !change.bound && !after.stops_growth;
     return {.change = std::move(change),
             .after = after,
             .saving = after.reserved ? difference(*before_.reserved, *after.reserved) : freed,
@@ -92,7 +94,7 @@ class Adviser {
     const bool saves =
         advice.allocated_saving > least_ || (advice.saving > least_ && !advice.change.bound);
     const bool breaks = failing(advice.after) && !failing(before_);
-    return advice.fixes || (saves && !breaks);
+    return solves(advice) || (saves && !breaks);
   }
 
   void offer(Advice advice) {
@@ -170,15 +172,15 @@ class Adviser {
       }
     }
     Advice best = combine(chosen);
-    for (std::size_t index = chosen.size(); best.fixes && index-- > 0;) {
+    for (std::size_t index = chosen.size(); solves(best) && index-- > 0;) {
       std::vector<const Candidate*> fewer = chosen;
       fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(index));
-      if (Advice simpler = combine(fewer); simpler.fixes) {
+      if (Advice simpler = combine(fewer); solves(simpler)) {
         chosen = std::move(fewer);
         best = std::move(simpler);
       }
     }
-    if (best.fixes) {
+    if (solves(best)) {
       advice_.push_back(std::move(best));
     }
   }
@@ -197,28 +199,36 @@ class Adviser {
     return advice;
   }
 
+  [[nodiscard]] std::optional<Figures> try_card(const Card& card,
+                                                const Carryover& carryover) const {
+    if (card.backend != card_.kind || card.backend == DeviceKind::cpu ||
+        card.total <= question_.capacity) {
+      return std::nullopt;
+    }
+    if (card.backend != DeviceKind::cuda) {
+      return trials_.run_on(card, card.overhead, 0);
+    }
+    const Bytes margin = carryover.margin_on(card, std::min(trace_.peak_reserved, card.total));
+    return carryover.holds_on(card) ? trials_.run_on(card, carryover.overhead_on(card), margin)
+                                    : std::nullopt;
+  }
+
   // The smallest that holds the job, or one of nearly that size with the job's present kernels.
   void try_cards(const Catalogue& catalogue) {
     const Card* own = catalogue.match(card_.name);
-    const int oldest =
-        std::min(own == nullptr ? kFirstModernCapability : own->capability, kFirstModernCapability);
-    const std::string architectures = timeline_.property("torch_architectures");
+    const Carryover carryover(timeline_, timeline_.devices.at(question_.device),
+                              question_.several_cards, catalogue);
     const Card* smallest = nullptr;
     std::optional<Advice> best;
     for (const Card& card : catalogue.targets()) {
-      const bool runs = card.backend != DeviceKind::cuda ||
-                        (card.capability >= oldest &&
-                         (architectures.empty() || kernels_for(card.capability, architectures)));
-      if (card.backend != card_.kind || card.backend == DeviceKind::cpu || !runs ||
-          card.total <= question_.capacity) {
-        continue;
-      }
       const bool same_kernels = own != nullptr && card.capability == own->capability;
       if (smallest != nullptr &&
           (!same_kernels || card.total > smallest->total + smallest->total / 10)) {
         continue;
       }
-      if (const std::optional<Figures> after = trials_.run_on(card)) {
+      const bool was_run = question_.elsewhere && question_.elsewhere->first == card.id;
+      if (const std::optional<Figures> after =
+              was_run ? question_.elsewhere->second : try_card(card, carryover)) {
         best = judge({.kind = Kind::card, .card = card.id}, *after);
         smallest = smallest != nullptr ? smallest : &card;
         if (same_kernels) {
@@ -260,13 +270,16 @@ std::vector<Advice> advise(const Timeline& timeline, const Question& question,
       }
     }
     Question known = question;
+    known.projected = timeline.devices.at(question.device).projected_rise();
+    known.projected_if_copied =
+        timeline.devices.at(question.device).projected_rise(kProjectedCopies);
     if (!known.capacity && trace.room_at_failure) {
       known.capacity = *trace.room_at_failure + known.overhead.value_or(0);
     }
     std::vector<Advice> advice = Adviser(timeline, trace, calibration, known).advise(catalogue);
     for (Advice& entry : advice) {
       entry.steps = steps;
-      entry.lower_bound = trace.cut_short;
+      entry.lower_bound = trace.cut_short || !question.whole;
     }
     return advice;
   } catch (const allocator::SettingsError&) {

@@ -41,6 +41,9 @@ struct Figures {
   Bytes allocated = 0;
   std::optional<Bytes> reserved;
   std::optional<Bytes> total;
+  /// What kept growing is freed. Nothing shows that the job can do without it, so no verdict
+  /// follows.
+  bool stops_growth = false;
 };
 
 struct Advice {
@@ -51,7 +54,7 @@ struct Advice {
   std::int64_t allocated_saving = 0;
   bool fixes = false;        // The job did not fit, and now gets to the end of the recording.
   std::uint64_t steps = 0;   // Of the recording, that were replayed.
-  bool lower_bound = false;  // The recording ends at an out-of-memory error.
+  bool lower_bound = false;  // The recording does not cover the whole job.
 };
 
 /// The device to advise on, as the report knows it.
@@ -60,7 +63,14 @@ struct Question {
   std::optional<Bytes> capacity;
   std::optional<Bytes> overhead;
   Bytes communication = 0;  // The part of the overhead that any other card would have too.
-  bool growing = false;     // And stopped before its end.
+  bool leaks = false;       // The report names growth.
+  bool outgrows = false;    // That growth fills the card, later than the recording shows.
+  bool whole = true;        // The recording covers the job, and its sizes hold on any card.
+  bool several_cards = false;
+  /// A card that holds the job, by a run with its own kernels.
+  std::optional<std::pair<std::string, Figures>> elsewhere;
+  Bytes projected = 0;  // These two as in `DeviceReport`. `advise` sets them.
+  Bytes projected_if_copied = 0;
 };
 
 /// Best first. Throws RecordingError.

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "analysis/blocks.hpp"
-#include "analysis/report.hpp"
 #include "recording/reader.hpp"
 
 namespace memfit::advice {
@@ -169,10 +168,9 @@ class Builder {
 
 Trace Trace::read(const Timeline& timeline, std::uint32_t device) {
   const DeviceTimeline& recorded = timeline.devices.at(device);
-  const auto failed = std::ranges::find(timeline.failed_requests, device,
-                                        [](const auto& entry) { return entry.request.device; });
+  const FailedRequest* failed = timeline.leading_failure(device);
   Trace trace;
-  trace.cut_short = failed != timeline.failed_requests.end();
+  trace.cut_short = failed != nullptr;
   trace.may_swap = timeline.property("engine") != "tracer";
   Builder builder(timeline, recorded.card, trace);
   builder.read(trace.cut_short ? failed->event.position : kNever - 1);
@@ -185,8 +183,8 @@ Trace Trace::read(const Timeline& timeline, std::uint32_t device) {
   if (trace.cut_short) {
     // The peak of `taken` includes pages that were mapped for the request and given back.
     trace.outside = failed->taken - failed->reserved;
-    if (const std::optional<Bytes> free = number(timeline.property("free_at_oom"))) {
-      trace.room_at_failure = failed->taken + *free;
+    if (failed->free) {
+      trace.room_at_failure = failed->taken + *failed->free;
     }
     builder.request(failed->request.requested, failed->request.stack, builder.last_stream());
     trace.tensors.back().still_used = true;

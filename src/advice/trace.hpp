@@ -32,7 +32,7 @@ struct Span {
 };
 
 struct Trace {
-  /// Ends with the first request that failed, or after 2^32 records.
+  /// Ends with the leading request that failed, or after 2^32 records.
   /// Throws RecordingError.
   static Trace read(const Timeline& timeline, std::uint32_t device);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/growth.hpp"
-#include "analysis/verdict.hpp"
 
 namespace memfit::advice {
 namespace {
@@ -19,6 +18,11 @@ std::optional<Bytes> room(const Trace& trace, std::optional<Bytes> total,
                           std::optional<Bytes> overhead) {
   return total ? std::optional(*total - std::min(*total, overhead.value_or(0) + trace.outside))
                : std::nullopt;
+}
+
+allocator::Options without_limit(allocator::Options options) {
+  options.capacity.reset();
+  return options;
 }
 
 }  // namespace
@@ -56,25 +60,27 @@ Trials::Trials(const Trace& trace, const Calibration& calibration, const Questio
       question_(question),
       options_(calibration.options),
       faithful_(calibration.faithful),
+      replay_grows_(question.leaks &&
+                    find_growth(replay(trace, {}, without_limit(options_)).steps)),
       unchanged_(run({}, options_.settings)) {}
 
 Figures Trials::run(const Edits& edits, const std::string& settings) const {
   return run(edits, settings, faithful_ ? question_ : Question{});
 }
 
-std::optional<Figures> Trials::run_on(const Card& card) const {
+std::optional<Figures> Trials::run_on(const Card& card, Overhead overhead, Bytes margin) const {
   Question other = question_;
   other.capacity = card.total;
-  other.overhead = card.overhead.high + question_.communication;
+  other.overhead = overhead.high + margin + question_.communication;
   if (*room(trace_, other.capacity, other.overhead) <
       unchanged_.allocated - unchanged_.allocated / kTolerance) {
     return std::nullopt;
   }
-  if (run({}, options_.settings, other).verdict.value_or(Verdict::fits) != Verdict::fits) {
+  if (run({}, options_.settings, other).verdict != Verdict::fits) {
     return std::nullopt;
   }
-  other.overhead = card.overhead_known ? std::optional(card.overhead.low + question_.communication)
-                                       : std::nullopt;
+  other.overhead =
+      card.overhead_known ? std::optional(overhead.low + question_.communication) : std::nullopt;
   return run({}, options_.settings, other);
 }
 
@@ -89,8 +95,7 @@ Figures Trials::run(const Edits& edits, const std::string& settings, const Quest
   const bool failed =
       outcome.out_of_memory || (available && outcome.totals.peak_reserved > *available);
   if (outcome.out_of_memory && available) {
-    options.capacity.reset();
-    outcome = replay(trace_, edits, options);
+    outcome = replay(trace_, edits, without_limit(options));
   }
   Figures figures{.allocated = outcome.totals.peak_allocated};
   if (!faithful_) {
@@ -98,14 +103,17 @@ Figures Trials::run(const Edits& edits, const std::string& settings, const Quest
   }
   figures.reserved = outcome.totals.peak_reserved;
   if (device.overhead) {
-    figures.total = *figures.reserved + trace_.outside + *device.overhead;
+    figures.total = *figures.reserved + trace_.outside + device.projected + *device.overhead;
   }
-  if (failed) {
+  if (!failed && replay_grows_ && !find_growth(outcome.steps)) {
+    figures.stops_growth = true;
+  } else if (!failed && device.outgrows) {
+    figures.verdict = Verdict::grows;
+  } else if (failed || (available && figures.allocated + device.projected > *available)) {
     figures.verdict = Verdict::oom;
-  } else if (available && !trace_.cut_short) {
-    const std::optional<Growth> growth = device.growing ? find_growth(outcome.steps) : std::nullopt;
-    const bool runs_out = growth && growth->step_beyond(*available) <= kGrowthHorizon;
-    figures.verdict = runs_out ? Verdict::grows : Verdict::fits;
+  } else if (available && device.whole && !trace_.cut_short &&
+             *figures.reserved + device.projected_if_copied <= *available) {
+    figures.verdict = Verdict::fits;
   }
   return figures;
 }

@@ -26,8 +26,9 @@ class Trials {
   [[nodiscard]] const Figures& unchanged() const { return unchanged_; }
 
   [[nodiscard]] Figures run(const Edits& edits, const std::string& settings) const;
-  /// Empty unless the job fits even with the card's largest overhead.
-  [[nodiscard]] std::optional<Figures> run_on(const Card& card) const;
+  /// Empty unless the job fits even with the largest overhead and the margin.
+  [[nodiscard]] std::optional<Figures> run_on(const Card& card, Overhead overhead,
+                                              Bytes margin) const;
 
  private:
   [[nodiscard]] Figures run(const Edits& edits, const std::string& settings,
@@ -37,6 +38,7 @@ class Trials {
   Question question_;
   allocator::Options options_;
   bool faithful_ = false;
+  bool replay_grows_ = false;  // Unchanged. Too few steps may have run to show it.
   Figures unchanged_;
 };
 

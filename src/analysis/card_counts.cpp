@@ -3,8 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "catalogue/kernels.hpp"
-
 namespace memfit {
 namespace {
 
@@ -20,12 +18,14 @@ Bytes need_at(const std::map<std::uint32_t, Bytes>& needs, std::uint32_t size) {
       std::lerp(static_cast<double>(below->second), static_cast<double>(above->second), way));
 }
 
-CardCount count_of(const Card& card, const std::map<std::uint32_t, Bytes>& needs) {
+CardCount count_of(const Card& card, const std::map<std::uint32_t, Bytes>& needs,
+                   const Carryover& carryover) {
+  const Overhead overhead = carryover.overhead_on(card);
   for (std::uint32_t size = std::bit_ceil(needs.begin()->first); size <= needs.rbegin()->first;
        size *= 2) {
-    if (const Bytes need = need_at(needs, size); need + card.overhead.low <= card.total) {
-      return {card.id, size, card.total - card.overhead.low - need,
-              need + card.overhead.high > card.total};
+    if (const Bytes need = need_at(needs, size);
+        need + overhead.low + carryover.margin_on(card, need) <= card.total) {
+      return {card.id, size, card.total - overhead.low - need, need + overhead.high > card.total};
     }
   }
   return {card.id};
@@ -34,11 +34,11 @@ CardCount count_of(const Card& card, const std::map<std::uint32_t, Bytes>& needs
 }  // namespace
 
 std::vector<CardCount> count_cards(const std::map<std::uint32_t, Bytes>& needs,
-                                   const std::string& architectures, const Catalogue& catalogue) {
+                                   const Carryover& carryover, const Catalogue& catalogue) {
   std::vector<CardCount> counts;
   for (const Card& card : catalogue.cards()) {
-    if (!needs.empty() && kernels_for(card.capability, architectures)) {
-      counts.push_back(count_of(card, needs));
+    if (!needs.empty() && carryover.holds_on(card)) {
+      counts.push_back(count_of(card, needs, carryover));
     }
   }
   return counts;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "catalogue/catalogue.hpp"
+#include "analysis/carryover.hpp"
 
 namespace memfit {
 
@@ -19,7 +19,8 @@ struct CardCount {
 /// The fewest of each card that hold a sharded job, in powers of two. `needs` has what one rank
 /// took beside its context, by world size. Between two sizes the need is taken to be linear in
 /// 1/N, which errs high: it is really the maximum of such lines, one for each moment of a step.
+/// Cards that the runs do not speak for are left out.
 std::vector<CardCount> count_cards(const std::map<std::uint32_t, Bytes>& needs,
-                                   const std::string& architectures, const Catalogue& catalogue);
+                                   const Carryover& carryover, const Catalogue& catalogue);
 
 }  // namespace memfit

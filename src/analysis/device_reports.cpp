@@ -70,7 +70,9 @@ std::vector<DeviceReport> describe_devices(const Job& job, Figures figures) {
            .basis = figures == Figures::whole ? basis_of(process) : Basis::lower_bound,
            .other_ranks = *others,
            .communication =
-               number(process.property("communication_bytes_" + std::to_string(index)))});
+               number(process.property("communication_bytes_" + std::to_string(index))),
+           .projected = device.projected_rise(),
+           .projected_if_copied = device.projected_rise(kProjectedCopies)});
     }
   }
   return devices;
@@ -93,6 +95,17 @@ std::vector<std::vector<std::size_t>> group_devices(const std::vector<DeviceRepo
     (alike == groups.end() ? groups.emplace_back() : *alike).push_back(place);
   }
   return groups;
+}
+
+const DeviceReport& fullest(const std::vector<DeviceReport>& devices) {
+  return devices.at(group_devices(devices).at(0).front());
+}
+
+std::optional<Bytes> available_on(const record::Device& card) {
+  if (!card.total) {
+    return std::nullopt;
+  }
+  return *card.total - std::min(*card.total, card.overhead_low.value_or(0));
 }
 
 }  // namespace memfit

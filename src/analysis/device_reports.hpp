@@ -21,4 +21,10 @@ std::vector<DeviceReport> describe_devices(const Job& job, Figures figures);
 /// within each the fullest device.
 std::vector<std::vector<std::size_t>> group_devices(const std::vector<DeviceReport>& devices);
 
+/// There must be a device.
+const DeviceReport& fullest(const std::vector<DeviceReport>& devices);
+
+/// What a card has left beside the smallest overhead.
+std::optional<Bytes> available_on(const record::Device& card);
+
 }  // namespace memfit

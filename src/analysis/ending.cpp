@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/device_reports.hpp"
 #include "analysis/workers.hpp"
 
 namespace memfit {
@@ -29,10 +30,6 @@ Bytes most_taken(const Timeline& process) {
   return most;
 }
 
-bool stopped_for(const Timeline& job, StopReason reason) {
-  return job.stop && job.stop->reason == reason;
-}
-
 // Why the recording itself cannot be believed.
 std::optional<Problem> lost_track(const Timeline& job, std::ptrdiff_t device_users) {
   const auto first_failure = job.failed_requests.begin();
@@ -48,7 +45,7 @@ std::optional<Problem> lost_track(const Timeline& job, std::ptrdiff_t device_use
 
 // Why a job that memfit did not stop has not come to a proper end.
 std::optional<Problem> failed(const Timeline& job, const Run& run) {
-  if (stopped_for(job, StopReason::write_failed)) {
+  if (job.stopped_for(StopReason::write_failed)) {
     return Problem{"disk_full"};
   }
   // Ranks hang for one that has raised, and not the other way round.
@@ -57,10 +54,9 @@ std::optional<Problem> failed(const Timeline& job, const Run& run) {
   }
   if (job.failure && (job.used_device() || run.exit_code != 0)) {
     const bool no_torch = job.failure->message.starts_with("No module named 'torch'");
-    return Problem{
-        no_torch ? "no_torch" : "exception",
-        job.failure->type + (job.failure->message.empty() ? "" : ": ") + job.failure->message,
-        job.stacks.locate(job.failure->stack)};
+    return Problem{no_torch ? "no_torch" : "exception",
+                   error_text(job.failure->type, job.failure->message),
+                   job.stacks.locate(job.failure->stack)};
   }
   if (run.signal) {
     return Problem{"signal", std::to_string(*run.signal)};
@@ -104,16 +100,29 @@ StoppedBy stopped_by(const Problem& problem, const Timeline& job) {
 }
 
 std::optional<Problem> nothing_to_report(const Timeline& job) {
-  if (stopped_for(job, StopReason::no_progress)) {
+  if (job.stopped_for(StopReason::no_progress)) {
     return Problem{"no_progress", "", job.stacks.locate(job.stop->stack)};
+  }
+  const bool stepped_on_device = job.steps() > 0 && job.phases_used_device;
+  if (!job.raised.empty() && !stepped_on_device && job.failed_requests.empty()) {
+    const record::Raised& last = job.raised.back();
+    return Problem{"swallowed_error", error_text(last.type, last.message),
+                   job.stacks.locate(last.stack)};
   }
   if (!job.used_device()) {
     return Problem{"no_gpu_use"};
+  }
+  if (job.stopped_for(StopReason::time_budget) && job.steps() == 0) {
+    return Problem{"time_budget"};
   }
   const bool through_pytorch = std::ranges::any_of(
       job.devices, [](const auto& entry) { return entry.second.peak_allocated > 0; });
   if (!through_pytorch && job.failed_requests.empty()) {
     return Problem{"other_allocator"};
+  }
+  if (engine_of(job) == Engine::virtual_gpu && job.phases_seen && !job.phases_used_device &&
+      job.failed_requests.empty()) {
+    return Problem{"model_on_cpu"};
   }
   return std::nullopt;
 }
@@ -143,11 +152,27 @@ Ending find_ending(std::vector<Timeline> processes, const Run& run) {
 
 // Smaller is more to blame. One failure brings the other ranks down, with errors of their own.
 auto blame(const Ending& ending, const Run& run) {
-  enum Reason : std::uint8_t { lost, ran_out, died, raised, awaited, brought_down, fine };
+  enum Reason : std::uint8_t {
+    lost,
+    ran_out,
+    overflowed,
+    survived,
+    died,
+    raised,
+    awaited,
+    brought_down,
+    fine
+  };
   const Timeline& job = ending.timeline;
   const auto reason = [&] {
-    if (!ending.followed || ending.ran_out()) {
-      return ending.followed ? ran_out : lost;
+    if (!ending.followed) {
+      return lost;
+    }
+    if (ending.ran_out()) {
+      return job.ended_out_of_memory() ? ran_out : survived;
+    }
+    if (job.overflow) {
+      return overflowed;
     }
     if (!ending.problem) {
       return fine;
@@ -160,10 +185,10 @@ auto blame(const Ending& ending, const Run& run) {
     }
     return job.failure ? raised : died;
   }();
-  const std::uint64_t when = reason == ran_out
-                                 ? job.step_at(job.failed_requests.front().event.position)
-                             : reason == raised ? number(job.property("ended_at")).value_or(0)
-                                                : 0;
+  const std::uint64_t when = ending.ran_out() ? job.step_at(job.leading_failure()->event.position)
+                             : reason == overflowed ? job.overflow->step
+                             : reason == raised     ? number(job.property("ended_at")).value_or(0)
+                                                    : 0;
   return std::tuple(reason, when, -static_cast<std::int64_t>(most_taken(job)));
 }
 
@@ -183,7 +208,8 @@ std::vector<Ending> find_ranks(std::vector<Timeline> processes, const Run& run) 
   }
   // A rank may serve the others from the CPU.
   const auto is_idle = [](const Ending& rank) {
-    return rank.problem && rank.problem->kind == "no_gpu_use";
+    return rank.problem &&
+           (rank.problem->kind == "no_gpu_use" || rank.problem->kind == "model_on_cpu");
   };
   if (!std::ranges::all_of(ranks, is_idle)) {
     for (Ending& rank : ranks) {
@@ -207,9 +233,31 @@ bool has_ranks(const std::vector<Timeline>& processes) {
 
 }  // namespace
 
+std::string error_text(const std::string& type, const std::string& message) {
+  return type + (message.empty() ? "" : ": ") + message;
+}
+
+bool Job::uses_several_cards() const {
+  const Timeline& process = leading().timeline;
+  const auto cards = std::ranges::count_if(process.devices, [](const auto& entry) {
+    return entry.second.peak_taken > 0 && entry.second.card.kind != DeviceKind::cpu;
+  });
+  return ranks.size() > 1 || cards > 1 || number(process.property("world_size")) > 1U;
+}
+
+bool Job::sizes_by_memory() const {
+  return std::ranges::any_of(
+      ranks, [](const Ending& rank) { return rank.timeline.assumed("sizes_by_memory"); });
+}
+
 Job find_job(const Run& run) {
   std::vector<Timeline> processes;
   std::ranges::transform(run.recordings, std::back_inserter(processes), Timeline::read);
+  for (Timeline& process : processes) {
+    if (run.capability) {
+      process.properties["capability"] = {std::to_string(*run.capability)};
+    }
+  }
   processes = one_for_each_rank(without_helpers(std::move(processes)));
   Job job;
   if (!has_ranks(processes)) {

@@ -25,7 +25,13 @@ struct Job {
   std::size_t lead = 0;       // The one that failed first, or else the one that takes most.
 
   [[nodiscard]] const Ending& leading() const { return ranks[lead]; }
+  [[nodiscard]] bool uses_several_cards() const;
+  /// Whether it was seen to size its requests by the card's memory.
+  [[nodiscard]] bool sizes_by_memory() const;
 };
+
+/// An exception as Python prints it.
+std::string error_text(const std::string& type, const std::string& message);
 
 /// Throws RecordingError.
 Job find_job(const Run& run);

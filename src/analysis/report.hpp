@@ -2,12 +2,13 @@
 #pragma once
 
 #include <array>
-#include <charconv>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "analysis/coverage.hpp"
+#include "analysis/number.hpp"
 #include "analysis/usage.hpp"
 
 namespace memfit {
@@ -15,7 +16,6 @@ namespace memfit {
 enum class Verdict : std::uint8_t { fits, oom, grows, unknown };
 enum class Engine : std::uint8_t { virtual_gpu, tracer, measured, snapshot };
 enum class Basis : std::uint8_t { predicted, modelled, measured, lower_bound };
-enum class StoppedBy : std::uint8_t { end, settled, limit, oom, error, overflow };
 
 /// Why the verdict is unknown. The kinds are those of `record::Gap`, and the ways a job can fail.
 struct Problem {
@@ -25,6 +25,10 @@ struct Problem {
   std::optional<std::uint32_t> rank;  // Whose fault it is, in a job of several.
 };
 
+/// What a job collects it often joins, as with `torch.cat`, and then computes on. A fit is only
+/// sure if there is room for projected growth this many times.
+inline constexpr Bytes kProjectedCopies = 3;
+
 struct DeviceReport {
   record::Device card;
   std::uint32_t rank = 0;
@@ -33,24 +37,36 @@ struct DeviceReport {
   std::optional<Bytes> reserved_lagging;  // If blocks wait for other streams until the host does.
   Bytes other_ranks = 0;  // The peaks and contexts of other ranks on this card, as if at once.
   std::optional<Bytes> communication;  // NCCL's share of the smallest overhead.
+  Bytes projected = 0;            // How far what skipped iterations would have kept lifts the peak.
+  Bytes projected_if_copied = 0;  // The same, if it is held `kProjectedCopies` times.
 
   [[nodiscard]] std::optional<Bytes> capacity() const {
     return card.limited ? card.total : std::nullopt;
   }
   /// What any card would have to hold beside its own context.
   [[nodiscard]] Bytes need() const {
-    return (usage ? usage->taken : 0) + other_ranks + communication.value_or(0);
+    return (usage ? usage->taken : 0) + projected + other_ranks + communication.value_or(0);
   }
   /// What the vendor's tool would show for the job, with the smallest overhead.
   [[nodiscard]] std::optional<Bytes> total() const {
     return usage && card.overhead_low
-               ? std::optional(usage->taken + other_ranks + *card.overhead_low)
+               ? std::optional(usage->taken + projected + other_ranks + *card.overhead_low)
                : std::nullopt;
   }
   [[nodiscard]] bool tight() const {
     return capacity() && total() &&
-           usage->taken + other_ranks + card.overhead_high.value_or(0) > capacity();
+           usage->taken + projected + other_ranks + card.overhead_high.value_or(0) > capacity();
   }
+};
+
+/// Failed requests from one line, which the job caught. The figures are of the first.
+struct SurvivedOom {
+  std::uint32_t device = 0;
+  std::uint64_t step = 0;
+  Stage stage = Stage::setup;
+  std::optional<Location> location;
+  Bytes requested = 0;
+  std::uint64_t count = 0;
 };
 
 struct OomReport {
@@ -65,13 +81,19 @@ struct OomReport {
   bool fragmentation = false;
   bool own_limit = false;  // The job had capped its memory below the card's.
   bool caught = false;
+  /// The live memory that the job goes on to need, if that is why the cause is not fragmentation.
+  std::optional<Bytes> later_live;
   std::optional<Bytes> needed;
+  bool needed_is_lower_bound = true;
   std::optional<std::string> smallest_card;
+  std::vector<SurvivedOom> survived;
+  std::optional<Coverage> unlimited_coverage;  // Of the run without a limit.
 };
 
 struct GrowthReport {
-  Bytes per_step = 0;
-  std::optional<std::uint64_t> oom_at_step;  // Empty where the capacity is unknown.
+  std::optional<Bytes> per_step;  // Empty for a loop that makes no steps, such as an evaluation.
+  /// Empty where the capacity is unknown, or the job ends before.
+  std::optional<std::uint64_t> oom_at_step;
   std::optional<Location> location;
   std::uint32_t rank = 0;
 };
@@ -88,14 +110,15 @@ struct CardFit {
   Bytes capacity = 0;
   Bytes headroom = 0;
   bool tight = false;
+  bool complete = true;  // False if it is only known to hold what was seen of the job.
 };
 
-/// The value of a property that is a whole number.
-inline std::optional<std::uint64_t> number(const std::string& text) {
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} ? std::optional(value) : std::nullopt;
-}
+/// The same job without a limit, on a card with other kernels.
+struct OtherKernels {
+  std::string card;
+  bool complete = false;
+  std::optional<DeviceReport> device;  // The fullest. Empty if the job failed there.
+};
 
 inline constexpr std::array kEngineNames = {"virtual-gpu", "tracer", "measured", "snapshot"};
 inline constexpr std::array kBasisNames = {"predicted", "modelled", "measured", "lower-bound"};
@@ -108,13 +131,11 @@ struct Report {
   std::optional<std::string> unlimited_recording;  // Of the same rank, after it ran out.
   std::map<std::string, std::vector<std::string>> properties;
   std::uint64_t steps = 0;  // The job's own count, with those that were skipped.
-  std::uint64_t steps_skipped = 0;
-  StepKind step_kind = StepKind::forward;
-  StoppedBy stopped_by = StoppedBy::error;
-  std::optional<Location> stopped_at;
-  bool backward_seen = false;
-  bool evaluation_seen = false;
-  std::uint32_t rank = 0;  // Of the process that the report is about.
+  Coverage coverage;
+  bool tight = false;
+  bool several_cards = false;
+  bool sizes_by_memory = false;  // The job fits itself to the card, so its need depends on that.
+  std::uint32_t rank = 0;        // Of the process that the report is about.
   std::uint32_t world_size = 1;
   std::uint32_t ranks_seen = 1;
   std::vector<DeviceReport> devices;
@@ -123,6 +144,10 @@ struct Report {
   std::optional<GrowthReport> growth;
   std::vector<AssumptionReport> assumptions;
   std::vector<CardFit> cards;  // That should hold the job, smallest first.
+  /// Cards that might hold the job, but whose kernels differ from those of every run so far.
+  std::vector<std::string> cards_not_tried;
+  std::optional<std::string> card_to_try;  // A run on it would tell about those.
+  std::optional<OtherKernels> other_kernels;
 };
 
 }  // namespace memfit

@@ -1,252 +1,8 @@
 #include "analysis/timeline.hpp"
 
 #include <algorithm>
-#include <unordered_map>
-#include <utility>
-
-#include "recording/reader.hpp"
 
 namespace memfit {
-namespace {
-
-constexpr std::uint64_t kMostSteps = 100'000'000;
-// Leaves room to add to a count of steps without overflow.
-constexpr std::uint64_t kMostSkipped = std::uint64_t{1} << 62;
-
-Stage stage_of(Phase phase) {
-  switch (phase) {
-    case Phase::backward:
-      return Stage::backward;
-    case Phase::optimizer:
-      return Stage::optimizer;
-    default:
-      return Stage::forward;
-  }
-}
-
-class Builder {
- public:
-  explicit Builder(Timeline& timeline) : timeline_(timeline) {}
-
-  void add(const Record& record, Position position) {
-    position_ = position;
-    std::visit([this](const auto& body) { on(body); }, record);
-  }
-
- private:
-  struct Block {
-    std::uint32_t device;
-    Bytes size;
-  };
-
-  void on(const record::Property& fact) { timeline_.properties[fact.key].push_back(fact.value); }
-  void on(const record::Function& function) { timeline_.stacks.add(function); }
-  void on(const record::Stack& stack) { timeline_.stacks.add(stack); }
-  void on(const auto& /*other*/) {}
-  void on(const record::Failure& failure) { timeline_.failure = failure; }
-  void on(const record::Overflow& overflow) { timeline_.overflow = overflow; }
-  void on(const record::Stop& stop) { timeline_.stop = stop; }
-  void on(const record::Exit& exit) { timeline_.exit_status = exit.status; }
-  void on(const record::Assumption& taken) { ++timeline_.assumptions[{taken.kind, taken.stack}]; }
-
-  void on(const record::Device& card) {
-    DeviceTimeline& device = timeline_.devices[card.index];
-    device.card = card;
-    while (device.samples.size() < timeline_.step_ends.size()) {
-      device.samples.push_back({.step = device.samples.size() + 1});
-    }
-  }
-
-  void on(const record::Allocation& allocation) {
-    DeviceTimeline& device = find(allocation.device);
-    live_[allocation.address] = {allocation.device, allocation.size};
-    device.allocated += allocation.size;
-    if (device.allocated > device.peak_allocated) {
-      device.peak_allocated = device.allocated;
-      device.peak = event(allocation.stack);
-    }
-    // A pass without gradients inside a training phase is checkpointing, not evaluation.
-    const bool evaluating = open_.size() == 1 && allocation.phase == Phase::inference;
-    timeline_.evaluation_seen = timeline_.evaluation_seen || evaluating;
-  }
-
-  void on(const record::Free& free) {
-    if (const auto block = live_.extract(free.address)) {
-      find(block.mapped().device).allocated -= block.mapped().size;
-    }
-  }
-
-  void on(const record::Reserved& reserved) {
-    DeviceTimeline& device = find(reserved.device);
-    device.reserved = reserved.size;
-    device.peak_reserved = std::max(device.peak_reserved, reserved.size);
-    if (!device.has_segments) {
-      set_taken(device, reserved.size);
-    }
-  }
-
-  void on(const record::Segment& segment) {
-    DeviceTimeline& device = find(segment.device);
-    device.has_segments = true;
-    set_taken(device, segment.released ? device.taken - segment.size : device.taken + segment.size);
-  }
-
-  void set_taken(DeviceTimeline& device, Bytes taken) {
-    device.taken = taken;
-    device.peak_taken = std::max(device.peak_taken, taken);
-    step_peaks_[device.card.index] = std::max(step_peaks_[device.card.index], taken);
-  }
-
-  void on(const record::PhaseBegin& begin) {
-    if (!begin.input_shapes.empty() && std::ranges::count(open_, Phase::backward) == 0) {
-      input_shapes_ = begin.input_shapes;
-    }
-    open_.push_back(begin.phase);
-    timeline_.backward_seen = timeline_.backward_seen || begin.phase == Phase::backward;
-  }
-
-  void on(const record::PhaseEnd& end) {
-    const auto found = std::find(open_.rbegin(), open_.rend(), end.phase);
-    if (found != open_.rend()) {
-      open_.erase(std::next(found).base());
-    }
-    idle_stage_ = end.phase == Phase::forward ? Stage::forward : Stage::between;
-  }
-
-  void on(const record::StepsRestart& restart) {
-    timeline_.step_kind = restart.kind;
-    timeline_.step_ends.clear();
-    timeline_.skips.clear();
-    for (auto& [index, device] : timeline_.devices) {
-      device.samples.clear();
-    }
-  }
-
-  void on(const record::StepEnd& end) {
-    timeline_.step_ends.push_back(end.position);
-    for (auto& [index, device] : timeline_.devices) {
-      device.samples.push_back(
-          {device.allocated, std::exchange(step_peaks_[index], device.taken), timeline_.steps()});
-    }
-  }
-
-  void on(const record::SkippedIterations& skipped) {
-    if (skipped.steps > 0) {
-      const std::uint64_t before = timeline_.steps_skipped();
-      timeline_.skips.push_back(
-          {position_, before + std::min(skipped.steps, kMostSkipped - before)});
-    }
-  }
-
-  void on(const record::SkippedSteps& skipped) {
-    if (skipped.count >
-        kMostSteps - std::min<std::uint64_t>(kMostSteps, timeline_.step_ends.size())) {
-      throw RecordingError(timeline_.path + " claims more than " + std::to_string(kMostSteps) +
-                           " steps");
-    }
-    skipped_ = skipped.count;
-    timeline_.step_ends.insert(timeline_.step_ends.end(), skipped.count, position_);
-    for (auto& [index, device] : timeline_.devices) {
-      for (std::uint64_t left = skipped.count; left-- > 0;) {
-        device.samples.push_back({device.allocated, device.taken, timeline_.steps() - left});
-      }
-    }
-  }
-
-  // A straight line is exact for a steady leak, and keeps the floor of anything else.
-  void on(const record::SkippedLevels& levels) {
-    std::vector<StepSample>& samples = find(levels.device).samples;
-    const std::size_t count = std::min<std::size_t>(skipped_, samples.size());
-    const Bytes rise = levels.highest - std::min(levels.highest, levels.lowest);
-    for (std::size_t step = 0; step < count; ++step) {
-      const Bytes risen = step == 0 ? 0 : rise * step / (count - 1);
-      StepSample& sample = samples[samples.size() - count + step];
-      sample = {levels.lowest + risen, levels.peak_reserved, sample.step};
-    }
-  }
-
-  void on(const record::OutOfMemory& request) {
-    const DeviceTimeline& device = find(request.device);
-    // The allocator has just emptied its cache, which its last report does not show.
-    timeline_.failed_requests.push_back({request, event(request.stack), device.allocated,
-                                         std::min(device.reserved, device.taken), device.taken});
-  }
-
-  void on(const record::OutOfMemoryRetracted& /*retracted*/) {
-    if (!timeline_.failed_requests.empty()) {
-      timeline_.failed_requests.pop_back();
-      ++timeline_.assumptions[{"workspace_dropped", 0}];
-    }
-  }
-
-  void on(const record::Gap& gap) {
-    if (!timeline_.gap) {
-      timeline_.gap = {gap, position_};
-    }
-  }
-
-  // Recomputation is part of the backward pass that asked for it.
-  [[nodiscard]] Event event(StackId stack) const {
-    const bool recomputing =
-        std::ranges::count(open_, Phase::backward) > 0 && stage_of(open_.back()) == Stage::forward;
-    const Stage stage = open_.empty() ? idle_stage_
-                        : recomputing ? Stage::backward
-                                      : stage_of(open_.back());
-    return {position_, stage, stack, input_shapes_};
-  }
-
-  DeviceTimeline& find(std::uint32_t index) {
-    const auto found = timeline_.devices.find(index);
-    if (found == timeline_.devices.end()) {
-      throw RecordingError(timeline_.path + " is damaged: it uses a device that it never names");
-    }
-    return found->second;
-  }
-
-  Timeline& timeline_;
-  Position position_ = 0;
-  std::uint64_t skipped_ = 0;
-  std::unordered_map<Address, Block> live_;
-  std::map<std::uint32_t, Bytes> step_peaks_;
-  std::vector<Phase> open_;
-  std::string input_shapes_;
-  Stage idle_stage_ = Stage::setup;
-};
-
-// Every job has tensors on the CPU. Beside an accelerator's, they matter only if they are most of
-// the work or may be what ended the job.
-bool cpu_is_a_side_show(const Timeline& timeline) {
-  const auto cpu = timeline.devices.find(kCpuDevice);
-  if (cpu == timeline.devices.end() || cpu->second.card.kind != DeviceKind::cpu) {
-    return false;
-  }
-  Bytes accelerators = 0;
-  for (const auto& [index, device] : timeline.devices) {
-    accelerators += index == kCpuDevice ? 0 : device.peak_allocated;
-  }
-  const bool larger = cpu->second.peak_allocated > accelerators;
-  const bool failed = std::ranges::any_of(timeline.failed_requests, [](const auto& failure) {
-    return failure.request.device == kCpuDevice;
-  });
-  const bool worked = larger && cpu->second.peak.stage != Stage::setup;
-  const bool suspect = larger && !timeline.exit_status;
-  return accelerators > 0 && !failed && !worked && !suspect;
-}
-
-}  // namespace
-
-Timeline Timeline::read(const std::string& path) {
-  Timeline timeline{.path = path};
-  Builder builder(timeline);
-  Reader reader(path);
-  while (const std::optional<Record> record = reader.next()) {
-    builder.add(*record, reader.position() - 1);
-  }
-  if (cpu_is_a_side_show(timeline)) {
-    timeline.devices.erase(kCpuDevice);
-  }
-  return timeline;
-}
 
 std::uint64_t Timeline::step_at(Position position) const {
   const auto later = std::ranges::upper_bound(skips, position, {}, &Skip::position);
@@ -257,6 +13,38 @@ std::uint64_t Timeline::step_at(Position position) const {
 std::string Timeline::property(const std::string& key) const {
   const auto found = properties.find(key);
   return found == properties.end() ? "" : found->second.back();
+}
+
+bool Timeline::assumed(const std::string& kind) const {
+  const auto found = assumptions.lower_bound({kind, 0});
+  return found != assumptions.end() && found->first.first == kind;
+}
+
+bool Timeline::ended_out_of_memory() const {
+  if (failed_requests.empty() || stopped_for(StopReason::repeated_oom)) {
+    return !failed_requests.empty();
+  }
+  const bool failed = (!stop || stop->reason == StopReason::end) && (failure || exit_status != 0U);
+  return failed && step_at(failed_requests.back().event.position) > steps();
+}
+
+const FailedRequest* Timeline::leading_failure(std::optional<std::uint32_t> device) const {
+  const auto matches = [&](const FailedRequest& failed) {
+    return !device || failed.request.device == device;
+  };
+  if (ended_out_of_memory() && matches(failed_requests.back())) {
+    return &failed_requests.back();
+  }
+  const auto first = std::ranges::find_if(failed_requests, matches);
+  return first == failed_requests.end() ? nullptr : &*first;
+}
+
+Bytes DeviceTimeline::projected_rise(Bytes copies) const {
+  Bytes highest = peak_taken;
+  for (const Projection& projection : projections) {
+    highest = std::max(highest, projection.peak_taken + copies * projection.size);
+  }
+  return highest - peak_taken;
 }
 
 bool Timeline::used_device() const {

@@ -9,9 +9,6 @@
 
 namespace memfit {
 
-/// Growth that would take longer than this to exhaust the card does not change the verdict.
-inline constexpr std::uint64_t kGrowthHorizon = 100'000;
-
 /// One run of a job, as its launcher saw it.
 struct Run {
   std::vector<std::string> recordings;  // One for each process, oldest first.
@@ -21,10 +18,13 @@ struct Run {
   std::optional<Problem> cut_short;
   std::vector<std::uint32_t> bystanders;  // Ranks that failed only because another had.
   bool saved = false;                     // There are files, and no launcher to ask.
+  std::optional<int> capability;          // Of the card, 80 for 8.0.
 };
 
 /// `second` is the same job on the same card again: with no limit if `run` ran out of memory, and
-/// otherwise with lagging events. Throws RecordingError.
-Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue);
+/// otherwise with lagging events. `other` is the same job without a limit on the `card_to_try` of
+/// the report that those two give. Throws RecordingError.
+Report judge(const Run& run, const std::optional<Run>& second, const Catalogue& catalogue,
+             const std::optional<Run>& other = std::nullopt);
 
 }  // namespace memfit

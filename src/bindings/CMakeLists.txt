@@ -4,6 +4,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   allocator.cpp catalogue.cpp explain.cpp machine.cpp measure.cpp module.cpp prediction.cpp tracer.cpp
-  ranks.cpp report.cpp)
+  coverage.cpp ranks.cpp report.cpp)
 target_link_libraries(_core PRIVATE memfit_analysis)
 install(TARGETS _core DESTINATION memfit)

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bindings/places.hpp"
+#include "catalogue/kernels.hpp"
 
 namespace memfit::bindings {
 namespace {
@@ -33,6 +34,7 @@ nb::dict convert(const advice::Advice& advice) {
   out["bound"] = advice.change.bound;
   out["verdict"] = after.verdict ? nb::cast(name_of(kVerdictNames, *after.verdict)) : nb::none();
   out["fixes"] = advice.fixes;
+  out["stops_growth"] = after.stops_growth;
   out["steps"] = advice.steps;
   out["saving_bytes"] = advice.saving;
   out["allocated_saving_bytes"] = advice.allocated_saving;
@@ -42,10 +44,37 @@ nb::dict convert(const advice::Advice& advice) {
   return out;
 }
 
+// The report's smallest card, with the figures of the run on other kernels. A replay of this
+// recording cannot speak for that card.
+std::optional<std::pair<std::string, advice::Figures>> card_with_other_kernels(
+    const nb::dict& report, const Catalogue& catalogue) {
+  const nb::object other = report["other_kernels"];
+  if (other.is_none() || other["peak_reserved_bytes"].is_none()) {
+    return std::nullopt;
+  }
+  const int capability = catalogue.find(nb::cast<std::string>(other["card"])).capability;
+  for (const nb::handle card : report["cards"]) {
+    const auto id = nb::cast<std::string>(card["id"]);
+    if (is_ampere_or_later(catalogue.find(id).capability) == is_ampere_or_later(capability) &&
+        !nb::cast<bool>(card["tight"])) {
+      const Bytes total =
+          nb::cast<Bytes>(card["capacity_bytes"]) - nb::cast<Bytes>(card["headroom_bytes"]);
+      return std::pair(
+          id, advice::Figures{Verdict::fits, nb::cast<Bytes>(other["peak_allocated_bytes"]),
+                              nb::cast<Bytes>(other["peak_reserved_bytes"]), total});
+    }
+  }
+  return std::nullopt;
+}
+
 // `device` is an entry of the report's `devices`.
-nb::list advise(const std::filesystem::path& recording, const nb::dict& device, bool growing,
-                const Catalogue& catalogue) {
-  const Timeline timeline = Timeline::read(recording);
+nb::list advise(const std::filesystem::path& recording, const nb::dict& report,
+                const nb::dict& device, const Catalogue& catalogue) {
+  const Timeline timeline = read_with_capability(recording, report);
+  const nb::object oom = report["oom"];
+  const bool covered = oom.is_none() ? nb::cast<bool>(report["coverage"]["complete"])
+                                     : !nb::cast<bool>(oom["needed_is_lower_bound"]);
+  const bool leaks = !report["growth"].is_none();
   const auto figure = [&](const char* key) { return nb::cast<std::optional<Bytes>>(device[key]); };
   const bool beside_others =
       nb::cast<std::string>(device["kind"]) == "cpu" && timeline.devices.contains(kCpuDevice);
@@ -54,7 +83,12 @@ nb::list advise(const std::filesystem::path& recording, const nb::dict& device, 
       .capacity = figure("capacity_bytes"),
       .overhead = figure("overhead_bytes"),
       .communication = figure("communication_bytes").value_or(0),
-      .growing = growing};
+      .leaks = leaks,
+      .outgrows = nb::cast<std::string>(report["verdict"]) == "grows" ||
+                  (leaks && !oom.is_none() && !covered),
+      .whole = covered && !nb::cast<bool>(report["job"]["sizes_by_memory"]),
+      .several_cards = nb::cast<bool>(report["job"]["several_cards"]),
+      .elsewhere = card_with_other_kernels(report, catalogue)};
   nb::list out;
   for (const advice::Advice& advice : advice::advise(timeline, question, catalogue)) {
     out.append(convert(advice));
@@ -66,7 +100,7 @@ nb::list advise(const std::filesystem::path& recording, const nb::dict& device, 
 
 void bind_advice(nb::module_& module) {
   using namespace nb::literals;
-  module.def("advise", &advise, "recording"_a, "device"_a, "growing"_a, "catalogue"_a);
+  module.def("advise", &advise, "recording"_a, "report"_a, "device"_a, "catalogue"_a);
 }
 
 }  // namespace memfit::bindings

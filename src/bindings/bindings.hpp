@@ -25,6 +25,17 @@ void bind_tracer(nb::module_& module);
 
 /// The report in the shape of its JSON.
 nb::dict to_python(const Report& report);
+nb::dict to_python(const Coverage& coverage);
+
+/// A recording, with what its report knows of the card. Throws RecordingError.
+inline Timeline read_with_capability(const std::filesystem::path& recording,
+                                     const nb::dict& report) {
+  Timeline timeline = Timeline::read(recording);
+  if (const auto capability = nb::cast<std::optional<int>>(report["job"]["capability"])) {
+    timeline.properties["capability"] = {std::to_string(*capability)};
+  }
+  return timeline;
+}
 
 /// File names and messages from a job need not be valid UTF-8.
 inline nb::object text(const std::string& bytes) {

@@ -1,6 +1,7 @@
 #include "catalogue/catalogue.hpp"
 
 #include "bindings/bindings.hpp"
+#include "catalogue/kernels.hpp"
 #include "catalogue/own_card.hpp"
 
 namespace memfit::bindings {
@@ -42,6 +43,8 @@ void bind_catalogue(nb::module_& module) {
       .def("find", &Catalogue::find)
       .def("complete", &Catalogue::complete)
       .def("own_card", &own_card);
+
+  module.def("is_ampere_or_later", &is_ampere_or_later);
 }
 
 }  // namespace memfit::bindings

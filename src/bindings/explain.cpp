@@ -147,7 +147,7 @@ nb::dict judge_message(const std::string& kind, std::uint32_t index, std::uint32
   nb::dict report =
       to_python({.verdict = Verdict::oom,
                  .engine = Engine::measured,
-                 .stopped_by = StoppedBy::oom,
+                 .coverage = {.shortfalls = {Shortfall::oom}, .stopped_by = StoppedBy::oom},
                  .rank = rank,
                  .devices = {{.card = card, .rank = rank, .basis = Basis::lower_bound}},
                  .groups = {{0}},
@@ -164,6 +164,7 @@ nb::dict judge_message(const std::string& kind, std::uint32_t index, std::uint32
   device["peak_reserved_bytes"] = found.reserved;
   const nb::object oom = report["oom"];
   report["steps"] = nb::none();
+  report["coverage"]["steps_run"] = nb::none();
   oom["step"] = nb::none();
   oom["phase"] = nb::none();
   oom["allocated_bytes"] = message.allocated;

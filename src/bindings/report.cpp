@@ -1,5 +1,4 @@
 // The keys written here are public: add to them, and never rename or remove one.
-#include <algorithm>
 #include <array>
 #include <sstream>
 
@@ -8,9 +7,7 @@
 namespace memfit::bindings {
 namespace {
 
-constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error", "overflow"};
 constexpr std::array kStages = {"setup", "forward", "backward", "optimizer", "between"};
-constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
 
 std::vector<std::vector<std::uint64_t>> parse_shapes(const std::string& shapes) {
   std::vector<std::vector<std::uint64_t>> parsed;
@@ -41,6 +38,7 @@ nb::dict convert(const CardFit& card) {
   out["capacity_bytes"] = card.capacity;
   out["headroom_bytes"] = card.headroom;
   out["tight"] = card.tight;
+  out["complete"] = card.complete;
   return out;
 }
 
@@ -61,6 +59,26 @@ nb::dict convert(const GrowthReport& growth) {
   return out;
 }
 
+nb::dict convert(const SurvivedOom& oom) {
+  nb::dict out = place_entry(oom.location);
+  out["device"] = oom.device;
+  out["step"] = oom.step;
+  out["phase"] = name_of(kStages, oom.stage);
+  out["requested_bytes"] = oom.requested;
+  out["count"] = oom.count;
+  return out;
+}
+
+nb::dict convert(const OtherKernels& run) {
+  nb::dict out;
+  out["card"] = run.card;
+  out["complete"] = run.complete;
+  out["peak_allocated_bytes"] = run.device ? nb::cast(run.device->usage->allocated) : nb::none();
+  out["peak_reserved_bytes"] = run.device ? nb::cast(run.device->usage->reserved) : nb::none();
+  out["peak_total_bytes"] = run.device ? run.device->total() : std::nullopt;
+  return out;
+}
+
 nb::dict convert(const OomReport& oom) {
   nb::dict out = place_entry(oom.location);
   out["rank"] = oom.rank;
@@ -71,10 +89,19 @@ nb::dict convert(const OomReport& oom) {
   out["allocated_bytes"] = oom.allocated;
   out["reserved_bytes"] = oom.reserved;
   out["needed_bytes"] = oom.needed;
+  out["needed_is_lower_bound"] = oom.needed_is_lower_bound;
+  out["later_live_bytes"] = oom.later_live;
   out["cause"] = oom.fragmentation ? "fragmentation" : "capacity";
   out["own_limit"] = oom.own_limit;
   out["caught"] = oom.caught;
   out["smallest_card"] = oom.smallest_card;
+  nb::list survived;
+  for (const SurvivedOom& earlier : oom.survived) {
+    survived.append(convert(earlier));
+  }
+  out["survived"] = survived;
+  out["unlimited_coverage"] =
+      oom.unlimited_coverage ? nb::object(to_python(*oom.unlimited_coverage)) : nb::none();
   return out;
 }
 
@@ -123,6 +150,7 @@ nb::dict convert(const DeviceReport& device) {
   out["peak_reserved_lagging_bytes"] = device.reserved_lagging;
   out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
   out["other_ranks_bytes"] = if_known(device.other_ranks);
+  out["projected_bytes"] = if_known(device.projected);
   out["communication_bytes"] = device.communication;
   out["overhead_bytes"] = card.overhead_low;
   out["overhead_range_bytes"] =
@@ -150,16 +178,6 @@ nb::dict to_python(const Report& report) {
   const auto last = [&](const std::string& key) {
     return all(key).empty() ? nb::none() : text(all(key).back());
   };
-  nb::dict coverage;
-  coverage["stopped_by"] = name_of(kStoppedBy, report.stopped_by);
-  coverage["stopped_at"] =
-      report.stopped_at ? nb::object(place_entry(report.stopped_at)) : nb::none();
-  coverage["steps_run"] = report.steps - report.steps_skipped;
-  coverage["steps_skipped"] = report.steps_skipped;
-  coverage["step_kind"] = name_of(kStepKinds, report.step_kind);
-  coverage["backward_seen"] = report.backward_seen;
-  coverage["evaluation_seen"] = report.evaluation_seen;
-
   nb::dict job;
   job["python"] = last("python");
   job["cuda_version"] = last("cuda_version");
@@ -170,17 +188,19 @@ nb::dict to_python(const Report& report) {
   job["other_workers"] = all("other_workers").empty() ? 0 : number(all("other_workers").back());
   job["attention"] = convert(all("attention"));
   job["several_streams"] = !all("several_streams").empty();
+  job["capability"] = all("capability").empty() ? std::nullopt : number(all("capability").back());
+  job["several_cards"] = report.several_cards;
+  job["sizes_by_memory"] = report.sizes_by_memory;
   job["devices_hidden_by"] = last("hidden_by");
 
   nb::dict out;
   out["schema"] = 1;
   out["verdict"] = name_of(kVerdictNames, report.verdict);
   out["engine"] = name_of(kEngineNames, report.engine);
-  out["tight"] =
-      report.verdict == Verdict::fits && std::ranges::any_of(report.devices, &DeviceReport::tight);
+  out["tight"] = report.tight;
   out["torch_version"] = last("torch_version");
   out["steps"] = report.steps;
-  out["coverage"] = coverage;
+  out["coverage"] = to_python(report.coverage);
   out["problem"] = convert(report.problem);
   out["rank"] = report.rank;
   out["world_size"] = report.world_size;
@@ -192,6 +212,8 @@ nb::dict to_python(const Report& report) {
   out["largest"] = nb::none();
   out["assumptions"] = convert(report.assumptions);
   out["cards"] = convert(report.cards);
+  out["cards_not_tried"] = report.cards_not_tried;
+  out["other_kernels"] = convert(report.other_kernels);
   out["job"] = job;
   // Only the launcher of a prediction knows these.
   out["card"] = last("judged_on");

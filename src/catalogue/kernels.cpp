@@ -24,4 +24,9 @@ std::optional<int> kernels_for(int capability, const std::string& architectures)
   return best;
 }
 
+int nccl_channels(int capability, const std::string& name) {
+  const bool is_data_centre_chip = capability % 10 == 0 && capability <= 100;
+  return is_data_centre_chip && name.find("PCI") == std::string::npos ? 24 : 2;
+}
+
 }  // namespace memfit

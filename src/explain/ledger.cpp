@@ -71,10 +71,9 @@ Fragmentation fragmentation_of(const Timeline& timeline, const Ranges& segments,
 }
 
 std::optional<Bytes> free_at_failure(const Timeline& timeline, const Moment& moment) {
-  const bool first_failure = moment.kind == Moment::Kind::oom &&
-                             moment.position == timeline.failed_requests.front().event.position;
-  return first_failure && was_measured(timeline) ? number(timeline.property("free_at_oom"))
-                                                 : std::nullopt;
+  const FailedRequest* failed = timeline.leading_failure();
+  const bool is_leading = failed != nullptr && moment.position == failed->event.position;
+  return is_leading && was_measured(timeline) ? failed->free : std::nullopt;
 }
 
 // A moment's figures are exact even where the peak is only a lower bound.
@@ -112,10 +111,8 @@ void add_surroundings(Account& account, const Timeline& timeline, const record::
 
 Moment critical_moment(const Timeline& timeline, const DeviceTimeline& device) {
   const std::uint32_t index = device.card.index;
-  for (const FailedRequest& failed : timeline.failed_requests) {
-    if (failed.request.device == index) {
-      return {Moment::Kind::oom, failed.event.position};
-    }
+  if (const FailedRequest* failed = timeline.leading_failure(index)) {
+    return {Moment::Kind::oom, failed->event.position};
   }
   Layout layout(timeline, device);
   std::pair<Bytes, Bytes> fullest;

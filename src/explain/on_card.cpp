@@ -162,7 +162,7 @@ Fit fit_of(const Timeline& job, const Card& card) {
   }
   if (!job.failed_requests.empty()) {
     // The driver that refused may have had a little more than the card's overhead leaves.
-    const FailedRequest& failed = job.failed_requests.front();
+    const FailedRequest& failed = *job.leading_failure();
     const Bytes surely_available = card.total - std::min(card.total, card.overhead.high);
     if (failed.taken + failed.request.requested <= surely_available) {
       return Fit::unknown;

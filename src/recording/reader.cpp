@@ -81,8 +81,9 @@ Reader::Reader(const std::string& path) : path_(path), file_(path, std::ios::bin
   if (!header.starts_with(format::kMagic)) {
     throw RecordingError(path + " is not a memfit recording");
   }
-  if (const auto version = static_cast<std::uint8_t>(header.back()); version > format::kVersion) {
-    throw RecordingError(path + " has format version " + std::to_string(version) +
+  version_ = static_cast<std::uint8_t>(header.back());
+  if (version_ > format::kVersion) {
+    throw RecordingError(path + " has format version " + std::to_string(version_) +
                          ", and this memfit reads up to " + std::to_string(format::kVersion) +
                          ": upgrade memfit");
   }

@@ -28,6 +28,8 @@ class Reader {
   [[nodiscard]] Position position() const { return position_; }
   /// The bytes of the file that have been read as whole records.
   [[nodiscard]] std::size_t offset() const { return offset_; }
+  /// Of the file's format.
+  [[nodiscard]] std::uint8_t version() const { return version_; }
 
  private:
   std::string_view peek(std::size_t size);
@@ -38,6 +40,7 @@ class Reader {
   std::size_t buffer_offset_ = 0;
   std::size_t offset_ = 0;
   Position position_ = 0;
+  std::uint8_t version_ = 0;
 };
 
 }  // namespace memfit

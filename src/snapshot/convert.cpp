@@ -244,7 +244,7 @@ class Converter {
 
   void fail(const Replay& replay, const TraceEvent& event) {
     const auto [stack, phase] = locate(event);
-    if (event.device_free && !std::exchange(failed_before_, true)) {
+    if (event.device_free) {
       writer_.write(record::Property{"free_at_oom", std::to_string(*event.device_free)});
     }
     failed_last_ = true;
@@ -296,7 +296,6 @@ class Converter {
   Structure structure_{writer_};
   std::vector<std::uint64_t> optimizer_times_ = contents_.optimizer_times();
   std::size_t next_optimizer_ = 0;
-  bool failed_before_ = false;
   bool failed_last_ = false;  // Nothing has been allocated since a request failed.
 };
 

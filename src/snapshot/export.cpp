@@ -124,7 +124,7 @@ class Exporter {
     const Bytes total = card.total.value_or(0);
     const Bytes left = total - std::min(total, failed->taken + card.overhead_low.value_or(0));
     begin_event("oom", {.requested = failed->request.requested, .stack = failed->request.stack});
-    out_.entry("device_free", number(job_.property("free_at_oom")).value_or(left));
+    out_.entry("device_free", failed->free.value_or(left));
     end_event();
   }
 

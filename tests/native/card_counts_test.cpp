@@ -17,12 +17,17 @@ TEST(CardCounts, EachCardGetsTheFewestThatHoldItsShare) {
   }
   // 10 GiB on each card, and 1,024 that are shared out.
   const std::map<std::uint32_t, Bytes> needs = {{2, kMiB * 522 * 1024}, {512, kMiB * 12 * 1024}};
+  const auto counted_with = [&](const std::string& architectures) {
+    const Timeline process{.properties = {{"torch_architectures", {architectures}}}};
+    const Catalogue catalogue(cards);
+    return count_cards(needs, Carryover(process, {}, true, catalogue), catalogue);
+  };
   std::vector<std::optional<std::uint32_t>> counts;
-  for (const CardCount& card : count_cards(needs, "sm_80", Catalogue(cards))) {
+  for (const CardCount& card : counted_with("sm_80")) {
     counts.push_back(card.count);
   }
   EXPECT_EQ(counts, (std::vector<std::optional<std::uint32_t>>{std::nullopt, 128, 16, 2}));
-  EXPECT_TRUE(count_cards(needs, "sm_90", Catalogue(cards)).empty());
+  EXPECT_TRUE(counted_with("sm_90").empty());
 }
 
 }  // namespace

@@ -35,7 +35,26 @@ TEST(Growth, WhatIsBoundedDoesNotGrow) {
   EXPECT_FALSE(growth_of([](Bytes step) { return step % 100 * 10; }));
   EXPECT_FALSE(growth_of([](Bytes step) { return std::min<Bytes>(step, 350) * 10; }));
   EXPECT_FALSE(growth_of([](Bytes step) { return Bytes{step > 400 ? 9000U : 1000U}; }));
-  EXPECT_FALSE(find_growth(std::vector<StepSample>{{1, 1}, {2, 2}, {3, 3}}));
+  EXPECT_FALSE(find_growth(std::vector<StepSample>{{1, 1, 1}, {2, 2, 2}, {3, 3, 3}}));
+}
+
+template <typename Allocated>
+std::optional<Growth> growth_between_skips(Allocated allocated) {
+  std::vector<StepSample> samples;
+  for (const Bytes step : {1, 2, 3, 9, 10, 11, 19, 20, 21, 29, 30, 31, 999'999, 1'000'000}) {
+    samples.push_back({allocated(step), allocated(step), step});
+  }
+  return find_growth(samples);
+}
+
+TEST(Growth, ALeakIsFoundAcrossSkippedSteps) {
+  const Growth growth = growth_between_skips([](Bytes step) { return step / 10 * 50; }).value();
+  EXPECT_NEAR(growth.allocated_per_step, 5, 0.01);
+  EXPECT_NEAR(static_cast<double>(growth.step_beyond(10'000'000)), 2'000'000, 1000);
+}
+
+TEST(Growth, OneJumpAcrossSkippedStepsIsNoLeak) {
+  EXPECT_FALSE(growth_between_skips([](Bytes step) { return Bytes{step > 31 ? 9000U : 1000U}; }));
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ TEST(Recording, FormatOneOpensWhole) {
   const Report report = judge({{TEST_DATA "/format-1.memfit"}, 0}, std::nullopt, Catalogue({}));
   const Usage& usage = report.devices.at(0).usage.value();
   EXPECT_EQ(report.steps, 3);
-  EXPECT_EQ(report.stopped_by, StoppedBy::end);
+  EXPECT_EQ(report.coverage.stopped_by, StoppedBy::end);
+  EXPECT_TRUE(report.coverage.complete());
   EXPECT_EQ(usage.at_peak[static_cast<int>(Category::parameters)], 4 * kMiB);
   EXPECT_EQ(usage.at_peak[static_cast<int>(Category::optimizer)], 8 * kMiB);
   EXPECT_EQ(usage.location.value().line, 7);

@@ -1,5 +1,6 @@
 """Runs memfit as a user would."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -7,6 +8,8 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+
+from memfit import _cards
 
 ROOT = Path(__file__).parents[2]
 JOBS = ROOT / "tests" / "jobs"
@@ -43,6 +46,14 @@ class Result:
     @property
     def assumed(self):
         return {entry["kind"] for entry in self.report["assumptions"]}
+
+    @property
+    def named_cards(self):
+        """Every card that the report names: in its list, as the smallest, or in advice."""
+        names = [card["id"] for card in self.report["cards"]]
+        names += [entry["card"] for entry in self.report["advice"]]
+        names += [self.report["oom"]["smallest_card"]] if self.report["oom"] else []
+        return list(dict.fromkeys(filter(None, names)))
 
     def line_of(self, marker):
         lines = self.script.read_text().splitlines()
@@ -104,6 +115,23 @@ class Project:
         result = self.run(*flags, script, *args, **options)
         result.script = script
         return result
+
+    def confirm_cards(self, result, *flags, every=True, **options):
+        """Predicts a result's script again on the cards that it names, and expects it to fit.
+
+        With `every=False`, a card is left out if a smaller one of its architecture is named, and it
+        is neither the smallest card nor in the advice.
+        """
+        names = result.named_cards
+        if not every:
+            find, smallest = _cards.catalogue().find, {}
+            for name in sorted(names, key=lambda name: find(name).total_bytes):
+                smallest.setdefault(find(name).capability, name)
+            urged = dataclasses.replace(result, report=result.report | {"cards": []}).named_cards
+            names = list(dict.fromkeys([*smallest.values(), *urged]))
+        for name in names:
+            self.predict(result.script, *flags, gpu=name, **options).expect("fits")
+        return names
 
     def card(self, gibibytes, overhead=(100 * MIB, 200 * MIB)):
         """A small A100, so that running out of memory takes few steps."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memfit._core.prediction import LargestSearch
-from memfit._predict.prediction import Prediction
+from memfit._predict.conclusion import Prediction
 from memfit._report import ranks
 from memfit._report.progress import ProgressLog
 from memfit._report.text import size
@@ -54,7 +54,10 @@ def search(values: Range, probe: Probe, log: ProgressLog) -> Iterator[Prediction
                 device = ranks.fullest(prediction.report)
                 total = device["peak_total_bytes"] or device["peak_reserved_bytes"]
                 plan.fitted(value, total / device["capacity_bytes"])
-                log.say(f"{values.name}={value} fits, in {size(total)}")
+                so_far = (
+                    "" if prediction.report["coverage"]["complete"] else " as far as it was seen"
+                )
+                log.say(f"{values.name}={value} fits{so_far}, in {size(total)}")
             else:
                 plan.failed(value)
                 log.say(f"{values.name}={value} does not fit")
@@ -62,6 +65,8 @@ def search(values: Range, probe: Probe, log: ProgressLog) -> Iterator[Prediction
         answer.report["largest"] = {
             "name": values.name,
             "value": fitting[-1] if answer.report["verdict"] == "fits" else None,
+            "complete": answer.report["verdict"] == "fits"
+            and answer.report["coverage"]["complete"],
             "range": [values.least, values.most],
             "runs": runs,
         }

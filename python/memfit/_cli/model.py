@@ -9,12 +9,12 @@ from typing import Any
 
 from memfit import _cards
 from memfit._cli import largest, outputs
-from memfit._cli.options import EXIT_CODES, GPUS_IN_A_NODE, MOST_RANKS, whole_number
+from memfit._cli.options import GPUS_IN_A_NODE, MOST_RANKS, add_strict, exit_code, whole_number
 from memfit._errors import UsageError
 from memfit._estimate import engines, targets
 from memfit._model import configuration, counts
 from memfit._model.recipe import OPTIMIZERS, PRECISIONS, Recipe
-from memfit._predict.prediction import Prediction
+from memfit._predict.conclusion import Prediction
 from memfit._report import model as model_report
 from memfit._report.progress import ProgressLog
 
@@ -84,6 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--parallel", type=str.lower, choices=("ddp", "fsdp"), help="how they share (default ddp)")
     largest.add_to(parser, "find the largest batch or seq that fits, as in batch=1..256")
     add("--engine", choices=engines.ENGINES, default="auto", help="default: auto")
+    add_strict(parser)
     outputs.add_to(parser)
 
 
@@ -122,9 +123,9 @@ def run(arguments: argparse.Namespace) -> int:
     with largest.search(values, probe, log) if values else predicting(target, True) as prediction:
         report = prediction.report
         if arguments.world_size and not values:
-            report["model"]["cards_needed"] = counts.cards_needed(report, run_on)
+            report["model"]["cards_needed"] = counts.cards_needed(prediction, run_on)
         outputs.deliver(arguments, report, prediction.recording, model_report.sections(report))
-    return EXIT_CODES[report["verdict"]]
+    return exit_code(report, strict=arguments.strict)
 
 
 def _mode(arguments: argparse.Namespace) -> str:

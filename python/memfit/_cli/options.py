@@ -2,10 +2,22 @@
 
 import argparse
 from collections.abc import Callable
+from typing import Any
 
-EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
+_EXIT_CODES = {"fits": 0, "oom": 1, "grows": 1, "unknown": 3}
 MOST_RANKS = 1 << 20
 GPUS_IN_A_NODE = 8
+
+
+def add_strict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--strict", action="store_true", help="exit with 3 for a fit that is tight or incomplete"
+    )
+
+
+def exit_code(report: dict[str, Any], *, strict: bool) -> int:
+    unsure = report["verdict"] == "fits" and (report["tight"] or not report["coverage"]["complete"])
+    return _EXIT_CODES["unknown" if strict and unsure else report["verdict"]]
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

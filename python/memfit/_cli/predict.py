@@ -8,11 +8,12 @@ from pathlib import Path
 
 from memfit import _cards
 from memfit._cli import job, largest, outputs
-from memfit._cli.options import EXIT_CODES, GPUS_IN_A_NODE, MOST_RANKS, whole_number
+from memfit._cli.options import GPUS_IN_A_NODE, MOST_RANKS, add_strict, exit_code, whole_number
 from memfit._core.catalogue import Card, CardError
 from memfit._errors import MemfitError, UsageError
+from memfit._predict.conclusion import Prediction
 from memfit._predict.paths import VIRTUAL_GPU
-from memfit._predict.prediction import Prediction, predict
+from memfit._predict.prediction import predict
 from memfit._predict.request import Request, virtual_uuids
 from memfit._report.problems import WITHOUT_VIRTUAL_GPU
 from memfit._report.progress import ProgressLog
@@ -71,6 +72,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="let the job really write in this folder; may be repeated",
     )
     add("--network", action="store_true", help="let the job connect and upload anywhere")
+    add_strict(parser)
     outputs.add_to(parser)
     job.add_to(parser)
 
@@ -87,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     with _predicting(request, arguments, log) as prediction:
         outputs.deliver(arguments, prediction.report, prediction.recording)
-    return EXIT_CODES[prediction.report["verdict"]]
+    return exit_code(prediction.report, strict=arguments.strict)
 
 
 def _predicting(
@@ -124,6 +126,7 @@ def _request(arguments: argparse.Namespace, log: ProgressLog) -> Request:
         card=card or _cards.choose(_CARD_WITHOUT_LIMIT),
         uuids=virtual_uuids(count or 1) if count or not uuids else uuids,
         limited=card is not None,
+        lists_cards=card is None,
         skip_loops=auto,
         budget_seconds=(arguments.timeout or _BUDGET_SECONDS) if auto else None,
         max_steps=arguments.steps if isinstance(arguments.steps, int) else None,

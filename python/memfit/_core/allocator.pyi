@@ -30,7 +30,7 @@ def model(
 ) -> Allocator: ...
 def advise(
     recording: Path,
+    report: dict[str, Any],
     device: dict[str, Any],
-    growing: bool,
     catalogue: Catalogue,
 ) -> list[dict[str, Any]]: ...

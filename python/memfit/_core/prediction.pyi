@@ -16,6 +16,7 @@ class Run:
         detail: str,
         awaited_rank: int | None = None,
         bystanders: Sequence[int] = ...,
+        capability: int | None = None,
     ) -> None: ...
 
 class Progress:
@@ -34,10 +35,10 @@ class LargestSearch:
     def failed(self, value: int, /) -> None: ...
 
 def judge(
-    run: Run, second: Run | None, catalogue: Catalogue
-) -> tuple[dict[str, Any], Path | None]: ...
+    run: Run, second: Run | None, catalogue: Catalogue, other: Run | None = None
+) -> tuple[dict[str, Any], Path | None, Path | None, str | None]: ...
 def count_cards(
-    needs: dict[int, int], architectures: str, catalogue: Catalogue, /
+    needs: dict[int, int], recording: Path, report: dict[str, Any], catalogue: Catalogue, /
 ) -> list[dict[str, Any]]: ...
 def recorded_size(path: Path, /) -> int: ...
 def judge_saved(

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memfit import _cards
-from memfit._advice import advise
-from memfit._core.prediction import Run, judge
+from memfit._core.catalogue import Card
+from memfit._core.prediction import Run
 from memfit._errors import UsageError
 from memfit._estimate.targets import Target
 from memfit._machine import pytorch
+from memfit._predict.conclusion import Prediction, conclude
 from memfit._predict.paths import VIRTUAL_GPU
-from memfit._predict.prediction import Prediction, predict
+from memfit._predict.prediction import predict
 from memfit._predict.request import Request, virtual_uuids
 from memfit._pytorch import native
 from memfit._report import problems
@@ -66,7 +66,7 @@ def without_virtual_gpu(backend: str = "cuda") -> str | None:
 def run(
     job: Job, target: Target, engine: str, log: ProgressLog, *, need: bool = True
 ) -> Iterator[Outcome]:
-    """`need` asks how much a job that does not fit would take, and for advice, which cost runs."""
+    """`need` asks how much a job that does not fit takes, which cards fit, and for advice."""
     obstacle = without_virtual_gpu(target.card.backend)
     if engine == "virtual-gpu" and (obstacle or job.for_child is None):
         raise UsageError(f"the virtual GPU cannot be used: {obstacle or job.not_sent}")
@@ -105,11 +105,12 @@ def _on_virtual_gpu(
         job_output=None,
         world_size=job.world_size,
         thorough=need,
+        lists_cards=job.world_size is None,
         quiet=True,
     )
     with predict(request, _TIMEOUT_SECONDS, log) as prediction:
         # What the child wrote is Python's and the libraries' own caches.
-        yield Outcome(prediction.report | {"writes": []}, prediction.recording)
+        yield Outcome(prediction.report | {"writes": []}, prediction.recording, prediction.furthest)
 
 
 def _traced(
@@ -117,21 +118,24 @@ def _traced(
 ) -> Outcome:
     from memfit._estimate.tracer import trace
 
-    def record(name: str, limited: bool) -> tuple[Run, Exception | None]:
-        path = folder / f"{name}.memfit"
-        failure = trace(blueprint, target.card, path, limited=limited, max_steps=MAX_STEPS)
-        return Run([path], int(failure is not None), None, None, ""), failure
+    failures: list[Exception | None] = []
 
-    first, failure = record("first", target.limited)
-    report, recording = judge(first, None, _cards.catalogue())
-    if report["oom"] and target.limited and need:
-        second, failure = record("unlimited", False)
-        report, recording = judge(first, second, _cards.catalogue())
-    report["card"] = target.card.id if target.limited else None
-    report["shares_host_memory"] = target.card.integrated
-    furthest = report.pop("unlimited_recording", recording)
-    report["advice"] = advise(report, furthest) if need else []
+    def record(card: Card, limited: bool) -> Run:
+        path = folder / f"{len(failures)}.memfit"
+        failures.append(trace(blueprint, card, path, limited=limited, max_steps=MAX_STEPS))
+        code = int(failures[-1] is not None)
+        return Run([path], code, None, None, "", capability=card.capability or None)
+
+    prediction = conclude(
+        record(target.card, target.limited),
+        target.card,
+        lambda rerun, _: record(rerun.card, rerun.limited),
+        limited=target.limited,
+        thorough=need,
+        lists_cards=True,
+    )
+    report = prediction.report
     if fell_back:
         place = dict.fromkeys(("file", "line", "function"))
         report["assumptions"].append(place | {"kind": "not_sent", "count": 1, "detail": fell_back})
-    return Outcome(report, recording, failure)
+    return Outcome(report, prediction.recording, prediction.furthest, failures[0])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from memfit import _cards
-from memfit._core.catalogue import Card
+from memfit._core.catalogue import Card, is_ampere_or_later
 from memfit._core.explain import Recording, changed_lines, judge_message
 from memfit._core.prediction import judge_saved
 from memfit._errors import UsageError
@@ -86,9 +86,26 @@ def _on_card(paths: list[Path], card: Card, scratch: Scratch) -> Explained:
     if report["verdict"] == "fits" and ranks.fullest(report)["basis"] == "lower-bound":
         why = f"{card.id} holds this peak, but it is only a lower bound"
         return Explained(*as_recorded, f"--gpu was left out: {why}")
+    _mind_other_kernels(report, as_recorded[0], card)
     report["card"] = card.id
     report["shares_host_memory"] = card.integrated
     return Explained(report, recording)
+
+
+def _mind_other_kernels(report: Report, as_recorded: Report, card: Card) -> None:
+    """A copy of a recording bears the new card's name, but holds the requests of the old one."""
+    name = ranks.fullest(as_recorded)["name"] if as_recorded["devices"] else None
+    own = next((known for known in _cards.catalogue().cards() if known.name == name), None)
+    if (
+        own
+        and card.backend == "cuda"
+        and is_ampere_or_later(own.capability) != is_ampere_or_later(card.capability)
+    ):
+        place = dict.fromkeys(("file", "line", "function"))
+        report["assumptions"].append(place | {"kind": "other_kernels", "count": 1})
+        report.update(cards=[], cards_not_tried=[], advice=[])
+        if report["oom"]:
+            report["oom"]["smallest_card"] = None
 
 
 def _of_log(source: Source) -> Report:

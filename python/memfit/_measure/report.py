@@ -19,6 +19,6 @@ def workers_among(recordings: list[Path]) -> list[Path]:
 def of_run(workers: list[Path], code: int) -> tuple[dict[str, Any], Path | None]:
     """`code` is the job's exit code, or minus its signal."""
     run = Run(workers, code if code >= 0 else None, -code if code < 0 else None, None, "")
-    report, recording = judge(run, None, _cards.catalogue())
+    report, recording, *_ = judge(run, None, _cards.catalogue())
     report["engine"] = "measured"  # Even if nothing was recorded.
     return report, recording

@@ -36,6 +36,7 @@ class Outcome:
     changes: list[Change]
     weaknesses: list[str]
     refusals: list[Refusal]
+    stepping_seconds: float  # From the end of the job's first step to that of its last.
 
 
 class Deadline:
@@ -92,7 +93,11 @@ def launch(
         for kind, address in guard.new_refusals():
             refusals.add(kind, address)
 
+    step_times: dict[int, float] = {}  # When each count of steps was first seen.
+
     def on_poll(progress: Progress, seconds: float) -> None:
+        if progress.steps:
+            step_times.setdefault(progress.steps, seconds)
         collect_refusals()
         on_progress(progress, seconds)
 
@@ -127,9 +132,20 @@ def launch(
     # A recording is empty if its process was ended, or found the disk full, while creating it.
     files = sorted(path for path in recordings.iterdir() if _has_started(path))
     detail = detail.encode(errors="replace").decode()
-    run = Run(files, ended.exit_code, ended.signal, kind, detail, sentry.awaited, sentry.bystanders)
+    run = Run(
+        files,
+        ended.exit_code,
+        ended.signal,
+        kind,
+        detail,
+        sentry.awaited,
+        sentry.bystanders,
+        request.card.capability,
+    )
     changes = [c for c in ended.changes if c.kind != "created" or not _is_incidental(c.path, hub)]
-    return Outcome(run, changes, weaknesses, refusals.listed())
+    times = step_times.values()
+    stepping = max(times, default=0) - min(times, default=0) + _POLL_SECONDS
+    return Outcome(run, changes, weaknesses, refusals.listed(), stepping)
 
 
 def _follow(

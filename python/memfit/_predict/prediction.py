@@ -1,30 +1,25 @@
-"""A whole prediction: one run, and a second where the first leaves a question open."""
+"""A whole prediction on the virtual GPU: one run, and more where it leaves a question open."""
 
 import contextlib
 import dataclasses
+import itertools
+import math
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from memfit import _cards
-from memfit._advice import advise
-from memfit._core.prediction import RecordingError, judge
+from memfit._core.prediction import RecordingError, Run, judge
 from memfit._errors import MemfitError
 from memfit._hub.server import Hub
+from memfit._predict.conclusion import Prediction, Report, Rerun, conclude
 from memfit._predict.guard import GuardError
-from memfit._predict.launch import Deadline, launch
+from memfit._predict.launch import Deadline, Outcome, launch
 from memfit._predict.request import Request
+from memfit._report import problems
 from memfit._report.progress import ProgressLog
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    report: dict[str, Any]
-    recording: Path | None  # Of the run on the card. It lasts as long as the `with` block.
 
 
 @contextlib.contextmanager
@@ -47,35 +42,69 @@ def predict(request: Request, timeout_seconds: float, log: ProgressLog) -> Itera
 def _run(
     request: Request, folder: Path, hub: Hub, deadline: Deadline, log: ProgressLog
 ) -> Prediction:
-    first = launch(request, folder / "1", hub, deadline, log.update, log.warn)
-    report, recording = judge(first.run, None, _cards.catalogue())
-    changes = _second_run(report, request, log) if request.thorough else {}
-    if changes and not deadline.reached():
-        again = dataclasses.replace(request, allowed_writes=[], quiet=True, **changes)
-        second = launch(again, folder / "2", hub, deadline, log.update, log.warn)
-        report, recording = judge(first.run, second.run, _cards.catalogue())
-    report["card"] = request.card.id if request.limited else None
-    report["shares_host_memory"] = request.card.integrated
+    numbers = itertools.count(1)
+
+    def start(one: Request) -> Outcome:
+        return launch(one, folder / str(next(numbers)), hub, deadline, log.update, log.warn)
+
+    def run_again(rerun: Rerun, report: Report) -> Run | None:
+        if deadline.reached():
+            return None
+        log.say(rerun.why)
+        one = dataclasses.replace(
+            again, card=rerun.card, limited=rerun.limited, lagging_events=rerun.lagging_events
+        )
+        if rerun.lagging_events and one.until_settled:  # A lagging cache may never settle.
+            steps = None if report["coverage"]["stopped_by"] == "end" else report["steps"]
+            one = dataclasses.replace(one, until_settled=False, max_steps=steps)
+        return start(one).run
+
+    first = start(request)
+    again = dataclasses.replace(request, allowed_writes=[], quiet=True)
+    skipping_failed = False
+    if _is_worth_running_in_full(request, first) and not deadline.reached():
+        log.say("the job failed after iterations were skipped; running again with all of them")
+        in_full = dataclasses.replace(again, skip_loops=False)
+        outcome = start(in_full)
+        if _report_of(outcome)["coverage"]["stopped_by"] != "limit":
+            first, again, skipping_failed = outcome, in_full, True
+    prediction = conclude(
+        first.run,
+        request.card,
+        run_again,
+        limited=request.limited,
+        thorough=request.thorough,
+        lists_cards=request.lists_cards,
+    )
+    report = prediction.report
+    report["coverage"].update(
+        budget_seconds=_finite(request.budget_seconds), skipping_failed=skipping_failed
+    )
     report["writes"] = [dataclasses.asdict(change) for change in first.changes]
     report["guard_weaknesses"] = first.weaknesses
     report["network_refusals"] = [dataclasses.asdict(refusal) for refusal in first.refusals]
     report["weightless_files"] = [dataclasses.asdict(file) for file in hub.stand_ins.files()]
-    furthest = report.pop("unlimited_recording", recording)
-    report["advice"] = advise(report, furthest) if request.thorough else []
-    return Prediction(report, recording)
+    return prediction
 
 
-def _second_run(report: dict[str, Any], request: Request, log: ProgressLog) -> dict[str, Any]:
-    """How the next run differs from the first, if the report needs one."""
-    if report["oom"] and request.limited:
-        log.say(f"out of memory in step {report['oom']['step']}; running again without a limit")
-        return {"limited": False}
-    if report["verdict"] == "fits" and report["job"]["several_streams"]:
-        log.say("tensors are shared between streams; running again as on a busy card")
-        if report["coverage"]["stopped_by"] == "settled" and request.until_settled:
-            return {"lagging_events": True, "until_settled": False, "max_steps": report["steps"]}
-        return {"lagging_events": True}
-    return {}
+def _is_worth_running_in_full(request: Request, outcome: Outcome) -> bool:
+    """Whether skipping may be why the job failed, and all its iterations fit in the time budget."""
+    if not request.skip_loops:
+        return False
+    report = _report_of(outcome)
+    coverage = report["coverage"]
+    share_run = 1 / (1 + coverage["iterations_skipped"] / max(coverage["steps_run"], 1))
+    in_time = outcome.stepping_seconds / share_run <= (request.budget_seconds or math.inf)
+    return in_time and problems.may_come_from_skipping(report)
+
+
+def _report_of(outcome: Outcome) -> Report:
+    return judge(outcome.run, None, _cards.catalogue())[0]
+
+
+def _finite(seconds: float | None) -> float | None:
+    """JSON has no infinity."""
+    return None if seconds == math.inf else seconds
 
 
 @contextlib.contextmanager

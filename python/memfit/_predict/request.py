@@ -24,6 +24,7 @@ class Request:
     world_size: int | None = None  # Makes the job's one process a rank of a cluster this large.
     rank: int = 0
     thorough: bool = True  # Runs again where a question is left open, and looks for advice.
+    lists_cards: bool = False  # The report shows every card that fits, which may take another run.
     lagging_events: bool = False  # Work on a stream finishes only when the host waits for it.
     quiet: bool = False  # Gives the job no input, and drops all that it prints.
 

@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from memfit._report import ranks
-from memfit._report.text import counted, is_real, place, printable, size
+from memfit._report import coverage, ranks
+from memfit._report.text import counted, is_real, places, printable, size
 
 _PLACES_SHOWN = 3
 _NOTABLE_CACHE = 1 << 30
 _WARNINGS = {
     "device_read": "An operator or a library read back values that memfit does not have{at}, and "
     "got zeros. If sizes depend on them, these figures may be far too low.",
+    "sizes_by_memory": "The job sizes itself from the card's memory{at}. These figures hold for "
+    "this card when it is empty, and say nothing of another.",
+    "other_kernels": "The job ran on a card of another generation. Cards before Ampere lack "
+    "bfloat16 and flash attention, so its requests may differ widely. `memfit predict` can tell.",
     "not_quantised": "The configuration is of a quantised model, and these figures are for "
     "unquantised weights.",
     "history_incomplete": "The snapshot's history does not lead to its final state, so events are "
@@ -25,6 +29,9 @@ _NOTES = {
     "bulk_read": "Assumed: large tensors that the job copied from the GPU{at} were zeros.",
     "data_order": "Assumed: the order of the data does not matter. Initialising the weights was "
     "skipped, so the random numbers{at} differ from the real run's.",
+    "reads_free_memory": "The job read how much memory the card has{at}. If it sizes anything by "
+    "that, its need depends on the card.",
+    # Only recordings in format 1 hold these two.
     "early_evaluation": "Trainer's first evaluation was brought forward, to be seen. The real run "
     "reaches it at a later step.",
     "early_save": "Trainer's first save was brought forward, to be seen.",
@@ -51,33 +58,23 @@ _NOTES = {
     "no_history": "The snapshot has no history, only the moment it was taken. Call "
     "torch.cuda.memory._record_memory_history() first.",
 }
-_STEP_KINDS = {
-    "optimizer": "an optimizer step",
-    "backward": "a backward pass",
-    "forward": "a forward call",
-}
 
 
 def warnings(report: dict[str, Any]) -> Iterator[str]:
     """Reasons why the figures may be badly wrong."""
     yield from _assumptions(report, _WARNINGS)
-    coverage = report["coverage"]
-    if report["verdict"] in ("fits", "grows") and coverage["step_kind"] == "optimizer":
+    covered = report["coverage"]
+    if report["verdict"] in ("fits", "grows") and covered["step_kind"] == "optimizer":
         if report["steps"] == 0:
             yield "The job has an optimizer, but it never stepped. Training needs more."
-        elif not coverage["backward_seen"]:
+        elif not covered["backward_seen"]:
             yield "The job has an optimizer, but ran no backward pass. Training needs more."
     if report["world_size"] > 1 and not is_real(report) and not report["job"]["process_group"]:
         yield "The job made no process group, so it ran as it would on one card."
-    if report["verdict"] == "fits" and coverage["stopped_by"] == "limit":
-        yield (
-            f"Stopped at the limit of {counted(report['steps'], 'step')}, and later steps may need "
-            "more. --steps all runs the job to its end."
-        )
 
 
 def notes(report: dict[str, Any]) -> Iterator[str]:
-    yield _coverage(report)
+    yield from coverage.notes(report)
     if (unseen := report["world_size"] - report["ranks_seen"]) > 0:
         others = f"the other {counted(unseen, 'rank')}"
         yield (
@@ -125,42 +122,16 @@ def _about_measuring(report: dict[str, Any]) -> Iterator[str]:
         yield f"{size(cache)} of the reserve is cache, not a leak: live tensors do not grow."
 
 
-def _coverage(report: dict[str, Any]) -> str:
-    coverage, steps = report["coverage"], report["steps"]
-    if (oom := report["oom"]) and oom["needed_bytes"] and oom["requested_bytes"]:
-        return f"The figures are from a run without a limit, up to step {oom['step'] + 1:,}."
-    text = f"Covered {counted(steps, 'step')}"
-    if "model" in report:
-        return text + ("; memory had settled." if coverage["stopped_by"] == "settled" else ".")
-    if report["engine"] == "snapshot":
-        return f"{text} of the snapshot's history."
-    if steps:
-        text += f" (a step ends with {_STEP_KINDS[coverage['step_kind']]})"
-    where = f" at {place(coverage['stopped_at'])}" if coverage["stopped_at"] else ""
-    text += {
-        "end": ", to the job's own end.",
-        "settled": f". Memory had settled, so the job was stopped{where}; nothing later was run.",
-        "limit": f", until the job was stopped{where}.",
-        "oom": ", until memory ran out.",
-        "error": ", until the job failed.",
-        "overflow": ", until its growth was seen to fill the card.",
-    }[coverage["stopped_by"]]
-    if coverage["stopped_by"] != "end" and coverage["backward_seen"]:
-        text += "" if coverage["evaluation_seen"] else " No evaluation was seen."
-    return text
-
-
 def _assumptions(report: dict[str, Any], messages: dict[str, str]) -> Iterator[str]:
     by_kind = defaultdict(list)
     for assumption in sorted(report["assumptions"], key=lambda entry: -entry["count"]):
         by_kind[assumption["kind"]].append(assumption)
-    if report["coverage"]["stopped_by"] == "settled":  # Every batch had the same shape.
+    covered = report["coverage"]
+    if covered["stopped_by"] == "settled" and not covered["reserve_is_lower_bound"]:  # One shape.
         by_kind.pop("data_order", None)
+    if "sizes_by_memory" in by_kind:  # Its warning says more.
+        by_kind.pop("reads_free_memory", None)
     for kind, message in messages.items():
         if kind in by_kind:
-            places = [place(entry) for entry in by_kind[kind] if entry["file"]]
-            hidden = len(places) - _PLACES_SHOWN
-            listed = ", ".join(places[:_PLACES_SHOWN]) + (
-                f" and {hidden} more" if hidden > 0 else ""
-            )
-            yield message.format(at=f" at {listed}" if places else "")
+            known = [entry for entry in by_kind[kind] if entry["file"]]
+            yield message.format(at=f" at {places(known, _PLACES_SHOWN)}" if known else "")

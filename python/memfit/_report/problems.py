@@ -51,6 +51,10 @@ _MESSAGES = {
     "interrupted": "the job was interrupted.",
     "disk_full": "the disk is full. Free some space, or set TMPDIR to a folder on another disk.",
     "no_progress": "the job kept running{at}, but its optimizer made no step.",
+    "time_budget": "the time budget ran out before the job had made a step.",
+    "swallowed_error": "the job caught {detail}{at}, and never made a step on the GPU.",
+    "model_on_cpu": "the job put some tensors on the GPU, but ran its model on the CPU. Does it "
+    "move its model and its batches to `cuda`?",
     "no_gpu_use": "the job never used the GPU. Does it move its model to `cuda`?",
 }
 _WHEN_MEASURED = {
@@ -63,11 +67,27 @@ _WHEN_MEASURED = {
 }
 _KILLED = (("signal", "SIGKILL"), ("exit", "137"), ("vanished", ""))
 _OF_THE_WHOLE_JOB = ("hang", "timeout", "interrupted")
+_FAILURES_OF_THE_JOB = ("exception", "exit", "swallowed_error", "hang", "mismatch")
+
+
+def first_line(detail: str) -> str:
+    return detail.strip().partition("\n")[0].rstrip(".")[:400]
+
+
+def may_come_from_skipping(report: dict[str, Any]) -> bool:
+    """Whether the job failed after iterations were skipped, as one does that counts on them all."""
+    coverage, problem = report["coverage"], report["problem"]
+    if problem:
+        failed = problem["kind"] in _FAILURES_OF_THE_JOB
+    else:
+        abandoned = any(line["reason"] == "abandoned" for line in coverage["unreached"])
+        failed = abandoned and not report["oom"]
+    return bool(failed and coverage["iterations_skipped"])
 
 
 def explain(report: dict[str, Any]) -> str:
     problem, job = report["problem"], report["job"]
-    kind, detail = problem["kind"], problem["detail"].strip().partition("\n")[0].rstrip(".")
+    kind, detail = problem["kind"], first_line(problem["detail"])
     if kind == "signal":
         with contextlib.suppress(ValueError):
             detail = signal.Signals(int(detail)).name
@@ -76,7 +96,7 @@ def explain(report: dict[str, Any]) -> str:
         (_MESSAGES | _WHEN_MEASURED if is_measured else _MESSAGES)
         .get(kind, kind + ": {detail}")
         .format(
-            detail=detail[:400],
+            detail=detail,
             at=f" at {place(problem)}" if problem["file"] else "",
             python=job["python"] or "the job's Python",
             torch=report["torch_version"],
@@ -97,4 +117,8 @@ def explain(report: dict[str, Any]) -> str:
         )
     elif kind == "no_gpu_use" and not is_measured and report["coverage"]["stopped_by"] != "end":
         message += " If it only does so later, use --steps all."
+    if kind == "exit" and (caught := report["coverage"]["caught_errors"]):
+        message += f" It had caught {first_line(caught[-1]['detail'])} at {place(caught[-1])}."
+    if may_come_from_skipping(report):
+        message += " memfit had skipped iterations, which may be the cause: --steps all tells."
     return printable(message + network.likely_cause(report))

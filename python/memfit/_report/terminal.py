@@ -6,11 +6,10 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from memfit._report import network, notes, problems, ranks, screen
+from memfit._report import coverage, network, notes, ranks, screen
 from memfit._report.text import (
+    PHASES,
     console,
-    counted,
-    device_name,
     grid,
     is_real,
     mebibyte_range,
@@ -19,6 +18,7 @@ from memfit._report.text import (
     short_path,
     size,
 )
+from memfit._report.verdict import cause_rows, headline, largest_line
 
 _BAR_WIDTH = 24
 _HOLDERS_SHOWN = 5
@@ -30,13 +30,6 @@ _TOTAL_NAMES = {
     "xpu": ("Context overhead", "Peak in xpu-smi"),
     "mps": ("Metal's overhead", "Peak in Metal"),
     "cpu": ("Rest of the process", "Peak of the process"),
-}
-PHASES = {
-    "setup": "set-up",
-    "forward": "forward pass",
-    "backward": "backward pass",
-    "optimizer": "optimizer step",
-    "between": "outside the model",
 }
 
 Report = dict[str, Any]
@@ -60,7 +53,10 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
     if devices and ranks.has_many_cards(report):
         yield ranks.overview(report)
     for device in devices:
-        yield [*ranks.title(report, device), _figures(device, is_real(report))]
+        yield [
+            *ranks.title(report, device),
+            _figures(device, is_real(report), coverage.reserve_is_lower_bound(report)),
+        ]
         if device["peak_allocated_bytes"]:
             yield _breakdown(device, bar)
             yield ["Lines that hold most at the peak", _holders(device)]
@@ -68,7 +64,7 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
     model = report.get("model")
     wants_cards = not model["cards_needed"] if model else report["card"] is None
     if wants_cards and report["cards"] and not is_real(report):
-        yield ["Cards that should fit (modelled; confirm with --gpu)", _cards(report["cards"])]
+        yield _cards(report)
     if report["writes"]:
         yield _writes(report["writes"])
     if refusals := report.get("network_refusals"):
@@ -82,116 +78,11 @@ def _sections(report: Report, extra: Iterable[Section], bar: str) -> Iterator[Se
         yield [Text(note, style="dim") for note in notes.notes(report)]
 
 
-def largest_line(found: dict[str, Any]) -> Text:
-    name, value, runs = found["name"], found["value"], found["runs"]
-    if value is not None:
-        beyond = (
-            f"{value + 1} does not fit" if value < found["range"][1] else "the range ends there"
-        )
-        how = f"{beyond}; {counted(len(runs), 'run')}"
-        return Text.assemble(("LARGEST", "bold green"), f" {name}={value} ({how})")
-    if runs[-1]["verdict"] != "unknown":
-        return Text.assemble(("NO VALUE FITS", "bold red"), f", not even {name}={runs[0]['value']}")
-    fitted = [run["value"] for run in runs if run["verdict"] == "fits"]
-    so_far = f" ({name}={fitted[-1]} fits)" if fitted else ""
-    return Text(f"The search ended at {name}={runs[-1]['value']}{so_far}.")
-
-
-def headline(report: Report) -> Text:
-    verdict, card = report["verdict"], printable(report["card"] or "")
-    if verdict == "unknown":
-        return Text.assemble(("UNKNOWN", "bold yellow"), ": ", problems.explain(report))
-    if is_real(report):
-        return _real_headline(report)
-    if verdict == "oom":
-        return Text.assemble(("DOES NOT FIT", "bold red"), f" on {card or 'any known card'}")
-    if verdict == "grows":
-        step = report["growth"]["oom_at_step"]
-        where = card or "even the largest card"
-        return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
-    fullest = ranks.fullest(report)
-    many = ranks.has_many_cards(report) or report["world_size"] > 1
-    if fullest["peak_total_bytes"] is None:
-        capacity, reserved = fullest["capacity_bytes"], fullest["peak_reserved_bytes"]
-        spare = f", with at most {size(capacity - reserved)} to spare" if capacity else ""
-        where = f" on {card or printable(fullest['name'])}{spare}: it reserves {size(reserved)}"
-        return Text.assemble(("FITS", "bold green"), where)
-    if fullest["headroom_bytes"] is None:
-        fitting = counted(len(report["cards"]), "kind") + " of card"
-        needs = size(fullest["peak_total_bytes"]) + (" of each card" if many else "")
-        return Text.assemble(("FITS", "bold green"), f" on {fitting}: it needs about {needs}")
-    spare = (
-        f" on {card or printable(fullest['name'])}, with {size(fullest['headroom_bytes'])} to spare"
-    )
-    spare += f" on {ranks.name(report, fullest)}" if many else ""
-    if report["tight"]:
-        warning = ". A larger context, within the range seen on this card, would use that up."
-        return Text.assemble(("FITS, BUT TIGHT", "bold yellow"), spare, warning)
-    return Text.assemble(("FITS", "bold green"), spare)
-
-
-def _real_headline(report: Report) -> Text:
-    fullest = ranks.fullest(report)
-    where = f" on {printable(fullest['name']) or device_name(fullest)}"
-    where += f" (rank {report['rank']})" if report["world_size"] > 1 else ""
-    if report["verdict"] == "oom":
-        return Text.assemble(("OUT OF MEMORY", "bold red"), where)
-    if report["verdict"] == "grows":
-        step = report["growth"]["oom_at_step"]
-        return Text.assemble(("GROWS", "bold red"), f": memory{where} runs out near step {step:,}")
-    least = "at least " if fullest["basis"] == "lower-bound" else ""
-    peak = size(fullest["peak_allocated_bytes"])
-    return Text.assemble(("PEAK", "bold green"), f" {least}{peak} allocated{where}")
-
-
-def cause_rows(report: Report) -> list[tuple[str, str]]:
-    rows = []
-    if oom := report["oom"]:
-        whole = [d for d in report["devices"] if d["basis"] in ("predicted", "modelled")]
-        reserve = max((device["peak_reserved_bytes"] for device in whole), default=None)
-        rows += _failure(oom, ranks.culprit(report, oom), reserve)
-    if growth := report["growth"]:
-        text = f"{size(growth['bytes_per_step'])} a step stays allocated, most from {place(growth)}"
-        if report["verdict"] in ("fits", "unknown") and growth["oom_at_step"] is not None:
-            text += f"; the device would be full near step {growth['oom_at_step']:,}"
-        rows.append(("Growth", f"{ranks.culprit(report, growth)}{text} (modelled)"))
-    return rows
-
-
-def _failure(oom: dict[str, Any], culprit: str, reserve: int | None) -> list[tuple[str, str]]:
-    rows = [("Where", f"{culprit}step {oom['step']}, {PHASES[oom['phase']]}, {place(oom)}")]
-    if oom["requested_bytes"] is not None:
-        held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
-        rows.append(("Request", f"{size(oom['requested_bytes'])}, with {held}"))
-    if oom["own_limit"]:
-        cause = "capacity: the job limits itself to a fraction of the card"
-    elif oom["requested_bytes"] is None:
-        cause = "capacity: the peak exceeds the card"
-    elif oom["cause"] == "fragmentation":
-        cause = "fragmentation: live memory and the request would have fitted"
-    else:
-        cause = "capacity: live memory and the request exceed the card"
-    rows.append(("Cause", cause))
-    if oom["caught"]:
-        rows.append(("Caught", "the job caught this error and carried on"))
-    if oom["needed_bytes"] is None and reserve is not None:
-        return [*rows, ("Needs", f"{size(reserve)} and an unknown overhead (modelled)")]
-    if oom["needed_bytes"] is None:
-        return [*rows, ("Needs", "unknown: that takes a finished prediction without a limit")]
-    source = "modelled" if oom["requested_bytes"] is None else "predicted by a run without a limit"
-    rows.append(("Needs", f"{size(oom['needed_bytes'])} ({source})"))
-    smallest = oom["smallest_card"]
-    return [
-        *rows,
-        ("Smallest card", f"{smallest} (modelled)" if smallest else "none has that much"),
-    ]
-
-
-def _figures(device: dict[str, Any], real: bool) -> RenderableType:
+def _figures(device: dict[str, Any], real: bool, varied: bool) -> RenderableType:
     basis = device["basis"].replace("-", " ")
     rows = [
         ("Peak allocated", size(device["peak_allocated_bytes"]), basis),
-        ("Peak reserved", size(device["peak_reserved_bytes"]), basis),
+        ("Peak reserved", size(device["peak_reserved_bytes"]), "lower bound" if varied else basis),
     ]
     if (lagging := device["peak_reserved_lagging_bytes"]) is not None:
         rows.append(
@@ -202,6 +93,10 @@ def _figures(device: dict[str, Any], real: bool) -> RenderableType:
     if device["other_ranks_bytes"]:
         note = "modelled: their peaks and contexts on this card, as if at once"
         rows.append(("Other ranks", size(device["other_ranks_bytes"]), note))
+    if device["projected_bytes"]:
+        note = "modelled: what the skipped iterations would keep"
+        rows.append(("Projected growth", size(device["projected_bytes"]), note))
+        basis = "modelled" if basis == "predicted" else basis
     if basis == "measured" and not real:
         basis = "modelled"  # What follows is about another card.
     overhead, total = _TOTAL_NAMES[device["kind"]]
@@ -246,12 +141,21 @@ def _holders(device: dict[str, Any]) -> RenderableType:
     return grid(rows, "right", "left", "left")
 
 
-def _cards(cards: list[dict[str, Any]]) -> RenderableType:
-    rows = [
-        (card["id"], f"{size(card['headroom_bytes'])} to spare", "tight" if card["tight"] else "")
-        for card in cards
+def _cards(report: Report) -> Section:
+    cards = report["cards"]
+    any_sure = any(card["complete"] for card in cards)
+    rows = []
+    for card in cards:
+        marks = ["tight"] * card["tight"] + ["incomplete"] * (any_sure and not card["complete"])
+        rows.append((card["id"], f"{size(card['headroom_bytes'])} to spare", ", ".join(marks)))
+    title = "Cards that should fit" if any_sure else "Cards that hold what was seen of the job"
+    section: Section = [
+        f"{title} (modelled; confirm with --gpu)",
+        grid(rows, "left", "right", "left"),
     ]
-    return grid(rows, "left", "right", "left")
+    if untried := report["cards_not_tried"]:
+        section.append(f"  Not known, since their kernels differ: {', '.join(untried)}")
+    return section
 
 
 def _writes(writes: list[dict[str, Any]]) -> list[RenderableType]:

@@ -11,6 +11,13 @@ from rich.table import Table
 
 _OWN_CODE = f"{Path(__file__).parents[1]}{os.sep}"
 _UNITS = (("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10))
+PHASES = {
+    "setup": "set-up",
+    "forward": "forward pass",
+    "backward": "backward pass",
+    "optimizer": "optimizer step",
+    "between": "outside the model",
+}
 
 
 class _Console(Console):
@@ -60,6 +67,11 @@ def place(located: dict[str, Any]) -> str:
     if located["file"].startswith(_OWN_CODE):
         return "memfit's own loop"
     return f"{short_path(located['file'])}:{located['line']}"
+
+
+def places(entries: list[dict[str, Any]], most: int) -> str:
+    hidden = len(entries) - most
+    return ", ".join(map(place, entries[:most])) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def device_name(device: dict[str, Any]) -> str:

@@ -203,6 +203,43 @@ TEST(Advice, WhatTheNextCallUsesIsLeftAlone) {
   EXPECT_TRUE(job.advice().empty());
 }
 
+Catalogue one_large_card() {
+  return Catalogue({{.id = "large",
+                     .name = "large",
+                     .capability = 80,
+                     .sm_count = 1,
+                     .total = 80 * kGiB,
+                     .overhead_readings = {kMiB}}});
+}
+
+TEST(Advice, NoneSaysThatAGrowingJobFits) {
+  Job job({.capacity = 40 * kGiB});
+  for (int step = 0; step < 12; ++step) {
+    job.during(Phase::forward, [&] { job.allocate(kGiB, kLoop); });
+    job.learn();
+  }
+  const std::vector<Advice> advice = advise(
+      job.finish(), {.capacity = 40 * kGiB, .leaks = true, .outgrows = true}, one_large_card());
+  EXPECT_TRUE(advice.at(0).after.stops_growth);
+  for (const Advice& entry : advice) {
+    EXPECT_FALSE(entry.fixes || entry.after.verdict == Verdict::fits || entry.change.card);
+  }
+}
+
+TEST(Advice, ACardMustHoldTheWholeJobAndItsProjectedGrowth) {
+  const auto names_card = [](bool whole, Bytes projected) {
+    Job job;
+    job.write(record::ProjectedGrowth{0, projected});
+    job.allocate(10 * kGiB);
+    return std::ranges::any_of(
+        advise(job.finish(), {.capacity = 8 * kGiB, .whole = whole}, one_large_card()),
+        [](const Advice& entry) { return entry.change.card.has_value(); });
+  };
+  EXPECT_TRUE(names_card(true, 20 * kGiB));
+  EXPECT_FALSE(names_card(true, 30 * kGiB));
+  EXPECT_FALSE(names_card(false, 0));
+}
+
 TEST(Advice, RecordsInAnyOrderDoNoHarm) {
   std::size_t advised = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {

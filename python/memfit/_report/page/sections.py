@@ -5,7 +5,17 @@ from typing import Any
 
 from rich.text import Text
 
-from memfit._report import advice, changes, fragmentation, ledger, message, notes, ranks, terminal
+from memfit._report import (
+    advice,
+    changes,
+    coverage,
+    fragmentation,
+    ledger,
+    message,
+    notes,
+    ranks,
+    verdict,
+)
 from memfit._report.page.markup import Markup, button, card, table, tag
 from memfit._report.text import is_real, printable, size
 
@@ -29,7 +39,7 @@ Report = dict[str, Any]
 
 
 def headline(report: Report) -> Text:
-    return message.headline(report) if message.is_log(report) else terminal.headline(report)
+    return message.headline(report) if message.is_log(report) else verdict.headline(report)
 
 
 def all_of(report: Report, *, has_charts: bool) -> Iterator[Markup | None]:
@@ -70,11 +80,11 @@ def _toned(name: str, words: Text) -> Markup:
 
 def _verdict(report: Report) -> Markup:
     is_log = message.is_log(report)
-    causes = message.cause_rows(report) if is_log else terminal.cause_rows(report)
+    causes = message.cause_rows(report) if is_log else verdict.cause_rows(report)
     shown = ranks.shown_in_full(report)
     return tag(
         "section.verdict",
-        tag("p.largest", terminal.largest_line(report["largest"]).plain)
+        tag("p.largest", verdict.largest_line(report["largest"]).plain)
         if report["largest"]
         else None,
         _toned("h1", headline(report)),
@@ -90,10 +100,12 @@ def _tiles(report: Report, device: dict[str, Any]) -> Markup:
     if report["oom"] and (headroom or 0) > 0:
         headroom = None  # It was too little for the request.
     overhead = "measured" if is_real(report) else "modelled"
-    with_overhead = overhead if basis == "measured" else basis
+    with_overhead = overhead if basis == "measured" or device["projected_bytes"] else basis
+    reserve_basis = "lower bound" if coverage.reserve_is_lower_bound(report) else basis
     figures = [
         ("Peak allocated", device["peak_allocated_bytes"], basis),
-        ("Peak reserved", device["peak_reserved_bytes"], basis),
+        ("Peak reserved", device["peak_reserved_bytes"], reserve_basis),
+        ("Projected growth", device["projected_bytes"] or None, "modelled"),
         (
             "With the overhead",
             device["peak_total_bytes"],

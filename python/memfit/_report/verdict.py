@@ -1,0 +1,164 @@
+"""The verdict and its causes, in words for the terminal and the page."""
+
+from typing import Any
+
+from rich.text import Text
+
+from memfit._report import coverage, problems, ranks
+from memfit._report.text import PHASES, counted, device_name, is_real, place, printable, size
+
+_SURVIVED_SHOWN = 3
+_NOTABLE_CACHE = 0.1  # Of the need.
+
+Report = dict[str, Any]
+Row = tuple[str, str]
+
+
+def largest_line(found: dict[str, Any]) -> Text:
+    name, value, runs = found["name"], found["value"], found["runs"]
+    if value is not None:
+        beyond = (
+            f"{value + 1} does not fit" if value < found["range"][1] else "the range ends there"
+        )
+        how = f"{beyond}; {counted(len(runs), 'run')}"
+        if not found["complete"]:
+            words = f" {name}={value} ({how}). The whole job may need a smaller value."
+            return Text.assemble(("LARGEST SO FAR", "bold yellow"), words)
+        return Text.assemble(("LARGEST", "bold green"), f" {name}={value} ({how})")
+    if runs[-1]["verdict"] != "unknown":
+        return Text.assemble(("NO VALUE FITS", "bold red"), f", not even {name}={runs[0]['value']}")
+    fitted = [run["value"] for run in runs if run["verdict"] == "fits"]
+    so_far = f" ({name}={fitted[-1]} did not run out)" if fitted else ""
+    return Text(f"The search ended at {name}={runs[-1]['value']}{so_far}.")
+
+
+def headline(report: Report) -> Text:
+    verdict, card = report["verdict"], printable(report["card"] or "")
+    if verdict == "unknown":
+        return Text.assemble(("UNKNOWN", "bold yellow"), ": ", problems.explain(report))
+    if is_real(report):
+        return _real_headline(report)
+    if verdict == "oom":
+        return Text.assemble(("DOES NOT FIT", "bold red"), f" on {card or 'any known card'}")
+    if verdict == "grows":
+        step = report["growth"]["oom_at_step"]
+        where = card or "even the largest card"
+        return Text.assemble(("GROWS", "bold red"), f": {where} runs out near step {step:,}")
+    doubts = ["TIGHT"] * report["tight"] + ["INCOMPLETE"] * (not report["coverage"]["complete"])
+    word = "FITS, BUT " + " AND ".join(doubts) if doubts else "FITS"
+    return Text.assemble((word, "bold yellow" if doubts else "bold green"), _fit(report, card))
+
+
+def _fit(report: Report, card: str) -> str:
+    fullest, complete = ranks.fullest(report), report["coverage"]["complete"]
+    many = ranks.has_many_cards(report) or report["world_size"] > 1
+    card = card or printable(fullest["name"])
+    more = "" if complete else ". The whole job may need more."
+    if fullest["peak_total_bytes"] is None:
+        capacity, reserved = fullest["capacity_bytes"], fullest["peak_reserved_bytes"]
+        spare = f", with at most {size(capacity - reserved)} to spare" if capacity else ""
+        return f" on {card}{spare}: it reserves {size(reserved)}{more}"
+    if fullest["headroom_bytes"] is None:
+        total = size(fullest["peak_total_bytes"]) + (" of each card" if many else "")
+        if report["job"]["sizes_by_memory"]:
+            return f" on {card} with no limit, where it takes {total}{more}"
+        kinds = counted(len(report["cards"]), "kind") + " of card"
+        where = kinds if report["cards"] else "the largest card at best"
+        return f" on {where}: it needs {'about' if complete else 'at least'} {total}{more}"
+    spare = f" on {card}, with {size(fullest['headroom_bytes'])} to spare"
+    spare += f" on {ranks.name(report, fullest)}" if many else ""
+    if report["tight"] and complete:
+        return spare + ". A larger context, within the range seen on this card, would use that up."
+    return spare + more
+
+
+def _real_headline(report: Report) -> Text:
+    fullest = ranks.fullest(report)
+    where = f" on {printable(fullest['name']) or device_name(fullest)}"
+    where += f" (rank {report['rank']})" if report["world_size"] > 1 else ""
+    if report["verdict"] == "oom":
+        return Text.assemble(("OUT OF MEMORY", "bold red"), where)
+    if report["verdict"] == "grows":
+        step = report["growth"]["oom_at_step"]
+        return Text.assemble(("GROWS", "bold red"), f": memory{where} runs out near step {step:,}")
+    least = "at least " if fullest["basis"] == "lower-bound" else ""
+    peak = size(fullest["peak_allocated_bytes"])
+    return Text.assemble(("PEAK", "bold green"), f" {least}{peak} allocated{where}")
+
+
+def cause_rows(report: Report) -> list[Row]:
+    rows = []
+    if oom := report["oom"]:
+        rows += _failure(oom, ranks.culprit(report, oom)) + _need(report)
+    if growth := report["growth"]:
+        text = f"what the loop keeps adds up, most from {place(growth)}"
+        if growth["bytes_per_step"] is not None:
+            rate = size(growth["bytes_per_step"])
+            text = f"{rate} a step stays allocated, most from {place(growth)}"
+        if report["verdict"] in ("fits", "unknown") and growth["oom_at_step"] is not None:
+            text += f"; the device would be full near step {growth['oom_at_step']:,}"
+        rows.append(("Growth", f"{ranks.culprit(report, growth)}{text} (modelled)"))
+    return rows + coverage.rows(report)
+
+
+def _moment(event: dict[str, Any]) -> str:
+    return f"step {event['step']}, {PHASES[event['phase']]}, {place(event)}"
+
+
+def _failure(oom: dict[str, Any], culprit: str) -> list[Row]:
+    rows = [("Where", culprit + _moment(oom))]
+    if oom["requested_bytes"] is not None:
+        held = f"{size(oom['allocated_bytes'])} allocated, {size(oom['reserved_bytes'])} reserved"
+        rows.append(("Request", f"{size(oom['requested_bytes'])}, with {held}"))
+    if oom["own_limit"]:
+        cause = "capacity: the job limits itself to a fraction of the card"
+    elif oom["requested_bytes"] is None:
+        cause = "capacity: the peak exceeds the card"
+    elif oom["cause"] == "fragmentation":
+        cause = "fragmentation: live memory and the request would have fitted"
+    elif oom["later_live_bytes"] is not None:
+        cause = f"capacity: live memory alone goes on to need {size(oom['later_live_bytes'])}"
+    else:
+        cause = "capacity: live memory and the request exceed the card"
+    rows.append(("Cause", cause))
+    if oom["caught"]:
+        rows.append(("Caught", "the job caught this error and carried on"))
+    for other in oom["survived"][:_SURVIVED_SHOWN]:
+        times = f", {other['count']:,} times" if other["count"] > 1 else ""
+        request = f"a failed request for {size(other['requested_bytes'])}"
+        rows.append(("Survived", f"{request} in {_moment(other)}{times}"))
+    if (hidden := len(oom["survived"]) - _SURVIVED_SHOWN) > 0:
+        rows.append(("Survived", f"errors at {counted(hidden, 'more line')}, which --json lists"))
+    return rows
+
+
+def _need(report: Report) -> list[Row]:
+    oom = report["oom"]
+    needed = oom["needed_bytes"]
+    if needed is None:
+        whole = [d for d in report["devices"] if d["basis"] in ("predicted", "modelled")]
+        if whole and not oom["needed_is_lower_bound"]:
+            reserve = max(device["peak_reserved_bytes"] for device in whole)
+            return [("Needs", f"{size(reserve)} and an unknown overhead (modelled)")]
+        return [("Needs", "unknown: that takes a finished prediction without a limit")]
+    if oom["needed_is_lower_bound"]:
+        return [("Needs", f"at least {size(needed)}: the whole job was not seen")]
+    if report["job"]["sizes_by_memory"]:
+        return [("Needs", f"{size(needed)} as it sizes itself here, and another amount elsewhere")]
+    fullest = ranks.fullest(report)
+    is_modelled = oom["requested_bytes"] is None or fullest["projected_bytes"]
+    text = f"{size(needed)} ({'modelled' if is_modelled else 'predicted by a run without a limit'})"
+    cache = fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
+    if cache > _NOTABLE_CACHE * needed:
+        text += f", or {size(needed - cache)} without its cache"
+    rows = [("Needs", text)]
+    other = report["other_kernels"]
+    if other and other["complete"] and abs(other["peak_total_bytes"] - needed) > needed / 10:
+        rows.append(("", f"{size(other['peak_total_bytes'])} with the kernels of {other['card']}"))
+    if smallest := oom["smallest_card"]:
+        return [*rows, ("Smallest card", f"{smallest} (modelled)")]
+    unsure = "not known: other cards have other kernels. Try one with --gpu"
+    return [
+        *rows,
+        ("Smallest card", unsure if report["cards_not_tried"] else "none is sure to hold that"),
+    ]
