@@ -126,8 +126,10 @@ def test_only_freeing_the_leak_stops_growth(project):
     result = project.predict(JOBS / "collecting.py", "--steps", 40).expect("grows")
     first, *others = result.report["advice"]
     assert (first["when"], first["line"]) == ("after_step", result.line_of("# the call"))
+    assert (first["stops_growth"], first["verdict"], first["fixes"]) == (True, None, False)
+    assert "Stops the growth, unless the job needs what it keeps" in result.text
     assert all(entry["verdict"] == "grows" for entry in others)
-    follow(project, "collecting.py", first)
+    follow(project, "collecting.py", first | {"verdict": "fits"})
 
 
 def test_no_reserve_is_promised_where_the_model_cannot_follow_the_job(project):

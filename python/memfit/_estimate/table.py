@@ -76,8 +76,7 @@ def _remarks(report: Report) -> list[str]:
         remarks.append(f"WARNING: {size(growth['bytes_per_step'])} more stays after every step.")
     if report["coverage"]["stopped_by"] == "limit":
         remarks.append(f"WARNING: memory had not settled after {report['steps']} steps.")
-    ended = report | {"coverage": report["coverage"] | {"stopped_by": "end"}}
-    remarks += [f"WARNING: {warning}" for warning in notes.warnings(ended)]
+    remarks += [f"WARNING: {warning}" for warning in notes.warnings(report)]
     _, *others = notes.notes(report)  # The first is about stopping a script.
     remarks += [f"From {_ENGINES[report['engine']]}.", *others]
     return remarks + [
