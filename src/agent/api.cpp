@@ -46,26 +46,23 @@ MEMFIT_EXPORT void memfit_label(int category, const Address* addresses, std::siz
   }
 }
 
-MEMFIT_EXPORT void memfit_parameters_called(const Address* addresses, std::size_t count) {
-  for (const Address address : std::span(addresses, count)) {
-    watcher().parameter_called(address);
-  }
-}
-
 MEMFIT_EXPORT StackId memfit_current_stack() { return current_stack(); }
 
 MEMFIT_EXPORT void memfit_continue_stack(StackId origin) { continue_stack(origin); }
 
-/// The traceback comes innermost first.
-MEMFIT_EXPORT void memfit_failed(const char* type, const char* message, const char* const* files,
-                                 const char* const* names, const std::uint32_t* lines,
-                                 std::size_t depth) {
+/// The frames come innermost first.
+MEMFIT_EXPORT StackId memfit_intern_stack(const char* const* files, const char* const* names,
+                                          const std::uint32_t* lines, std::size_t depth) {
   std::vector<Frame> frames;
   frames.reserve(depth);
   for (std::size_t index = 0; index < depth; ++index) {
     frames.push_back({intern_function(files[index], names[index]), lines[index]});
   }
-  watcher().write(record::Failure{type, message, watcher().intern(frames)});
+  return watcher().intern(frames);
+}
+
+MEMFIT_EXPORT void memfit_failed(const char* type, const char* message, StackId stack) {
+  watcher().write(record::Failure{type, message, stack});
 }
 
 /// What Python frees while it shuts down is no part of the job.

@@ -40,8 +40,6 @@ void bind_tracer(nb::module_& module) {
            [](Recorder& self, int phase, Actor actor, StackId stack, bool completed) {
              self.watcher().end(static_cast<Phase>(phase), actor, stack, completed);
            })
-      .def("parameter_called",
-           [](Recorder& self, Address address) { self.watcher().parameter_called(address); })
       .def("optimizer_created",
            [](Recorder& self, Actor optimizer) { self.watcher().optimizer_created(optimizer); })
       .def("note", [](Recorder& self, const std::string& key,

@@ -9,10 +9,19 @@
 #include <filesystem>
 #include <span>
 #include <system_error>
+#include <thread>
 
 namespace memfit {
 
 namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t kGivenUp = std::uint64_t{1} << 63;
+constexpr auto kSpinning = 5ms;
+// A rank that stays in a collective this long is waiting for the one that has come to vote.
+constexpr auto kLongestCollective = 5s;
+constexpr auto kLongestVote = 120s;
 
 std::string path_in(const std::string& folder) { return folder + "/board"; }
 
@@ -49,12 +58,10 @@ Board& Board::open(const std::string& folder) {
 
 void Board::close(Board* board) { munmap(board, sizeof(Board)); }
 
-bool Board::step_ended(std::uint32_t rank, std::uint64_t step, bool settled) {
+bool Board::step_ended(std::uint32_t rank, std::uint64_t step, bool wants_to_stop) {
   seats.at(rank).step = step;
-  seats.at(rank).settled = settled;
   const std::span ranks = std::span(seats).first(std::min(world_size.load(), kSeats));
-  if (last_step == 0 &&
-      std::ranges::all_of(ranks, [](const Seat& seat) { return seat.settled.load(); })) {
+  if (last_step == 0 && wants_to_stop) {
     std::uint64_t furthest = 0;
     for (const Seat& seat : ranks) {
       furthest = std::max(furthest, seat.step.load());
@@ -64,6 +71,42 @@ bool Board::step_ended(std::uint32_t rank, std::uint64_t step, bool settled) {
     last_step.compare_exchange_strong(unset, furthest + 2);
   }
   return last_step != 0 && step >= last_step;
+}
+
+std::uint64_t Board::agree(std::uint32_t rank, std::uint64_t index, std::uint64_t count) {
+  const std::span ranks = std::span(seats).first(std::min(world_size.load(), kSeats));
+  Seat& own = seats.at(rank);
+  const std::uint64_t vote = own.votes + 1;
+  own.ballots.at(vote % 2).index = index;
+  own.ballots.at(vote % 2).count = count;
+  own.votes = vote;
+  const Clock::time_point start = Clock::now();
+  const auto has_voted = [&](const Seat& seat) { return seat.votes >= vote; };
+  const auto stays_away = [&](const Seat& seat) {
+    const Clock::time_point now = Clock::now();
+    const Clock::time_point since =
+        std::max(start, Clock::time_point(Clock::duration(seat.waiting_since)));
+    return !has_voted(seat) && (seat.finished || now - start > kLongestVote ||
+                                (seat.waiting_threads > 0 && now - since > kLongestCollective));
+  };
+  for (std::uint64_t closed = votes_closed; (closed & ~kGivenUp) < vote; closed = votes_closed) {
+    if ((closed & kGivenUp) != 0) {
+      return 0;
+    }
+    if (std::ranges::all_of(ranks, has_voted)) {
+      votes_closed.compare_exchange_strong(closed, vote);
+    } else if (std::ranges::any_of(ranks, stays_away)) {
+      votes_closed.compare_exchange_strong(closed, closed | kGivenUp);
+    } else {
+      std::this_thread::sleep_for(Clock::now() - start < kSpinning ? 0ms : 1ms);
+      std::this_thread::yield();
+    }
+  }
+  for (const Seat& seat : ranks) {
+    const Vote& ballot = seat.ballots.at(vote % 2);
+    count = ballot.index == index ? std::min(count, ballot.count.load()) : 0;
+  }
+  return count;
 }
 
 }  // namespace memfit

@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "loops/hash.hpp"
+
 namespace memfit {
-namespace {
-
-std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL + 1;
-  return hash ^ (hash >> 29);
-}
-
-}  // namespace
 
 void StepClock::request(Bytes size) {
   running_.signature = mix(running_.signature, size);

@@ -18,8 +18,11 @@ std::optional<StopReason> StopRule::step_ended(const Step& step, bool more_expec
   const bool telling = step.requests > 0 || !used_device_;
   const bool settled =
       policy_.until_settled && streak_ >= kSettledSteps && telling && !more_expected;
-  if (agree_ ? agree_(steps_, settled) : settled) {
-    return StopReason::settled;
+  if (settled) {
+    wanted_ = StopReason::settled;
+  }
+  if (agree_ ? agree_(steps_, wanted_.has_value()) : settled) {
+    return wanted_.value_or(StopReason::time_budget);
   }
   if (policy_.max_steps && steps_ >= *policy_.max_steps) {
     return StopReason::step_limit;
@@ -27,15 +30,20 @@ std::optional<StopReason> StopRule::step_ended(const Step& step, bool more_expec
   return std::nullopt;
 }
 
+std::optional<StopReason> StopRule::stop_soon(StopReason reason) {
+  wanted_ = wanted_.value_or(reason);
+  return agree_ ? std::nullopt : wanted_;
+}
+
 std::optional<StopReason> StopRule::call_ended_no_step() {
-  if (policy_.max_steps && ++idle_calls_ >= kPatience) {
+  if (policy_.is_bounded() && ++idle_calls_ >= kPatience) {
     return StopReason::no_progress;
   }
   return std::nullopt;
 }
 
 std::optional<StopReason> StopRule::ran_out_of_memory() {
-  if (++errors_ >= kMaxCaughtErrors && policy_.max_steps) {
+  if (++errors_ >= kMaxCaughtErrors && policy_.is_bounded()) {
     return StopReason::repeated_oom;
   }
   return std::nullopt;

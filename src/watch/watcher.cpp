@@ -14,7 +14,7 @@ std::size_t Watcher::StackKeyHash::operator()(const StackKey& key) const {
   return place * 0x9e3779b97f4a7c15ULL ^ reinterpret_cast<std::uintptr_t>(key.function);
 }
 
-Watcher::Watcher(const std::string& path, StopPolicy policy) : rule_(policy) {
+Watcher::Watcher(const std::string& path, StopPolicy policy) : policy_(policy), rule_(policy) {
   if (!path.empty()) {
     writer_ = std::make_unique<Writer>(path);
     opened_ = true;
@@ -87,6 +87,12 @@ void Watcher::allocated(record::Allocation allocation, AllocatorTotals totals) {
   totals_.at(allocation.device).allocated += allocation.size;
   peaks_.at(allocation.device) = std::max(peaks_.at(allocation.device), totals.allocated);
   clock_.request(allocation.requested);
+  if (policy_.skip_loops) {
+    meter_.allocated(allocation);
+  }
+  if (!first_use_) {
+    first_use_ = std::chrono::steady_clock::now();
+  }
   reconcile(allocation.device, totals);
   append(allocation);
   condense_if_large();
@@ -97,6 +103,9 @@ void Watcher::freed(std::uint32_t device, Address address, AllocatorTotals total
   if (const auto block = blocks_.extract(address)) {
     totals_.at(device).allocated -= block.mapped().size;
     append(record::Free{address});
+    if (const std::optional<std::uint32_t> relieved = meter_.freed(address)) {
+      append(record::ProjectedGrowth{*relieved, meter_.projected(*relieved)});
+    }
   }
   reconcile(device, totals);
 }
@@ -111,6 +120,7 @@ void Watcher::reconcile(std::uint32_t device, AllocatorTotals totals) {
   }
   if (std::exchange(ours.reserved, totals.reserved) != totals.reserved) {
     append(record::Reserved{device, totals.reserved});
+    meter_.reserved(device, totals.reserved);
   }
 }
 
@@ -149,13 +159,6 @@ void Watcher::label(Address address, Category category, bool modelled) {
   }
 }
 
-void Watcher::parameter_called(Address address) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = block_holding(address); found != blocks_.end()) {
-    found->second.called = true;
-  }
-}
-
 void Watcher::begin(Phase phase, Actor actor, StackId stack, const std::string& input_shapes) {
   const std::lock_guard lock(mutex_);
   if (phase == Phase::optimizer) {
@@ -190,6 +193,7 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
   if (!completed || !recording_) {
     return;
   }
+  meter_.called(phase == Phase::optimizer ? 0 : actor);
   if (phase == Phase::optimizer) {
     if (std::ranges::count(phases_, Phase::optimizer, &OpenPhase::phase) > 0) {
       clock_.optimizer_wrapped(actor);
@@ -204,11 +208,52 @@ void Watcher::end(Phase phase, Actor actor, StackId stack, bool completed) {
       finish(rule_.call_ended_no_step(), stack);
     }
   }
+  stop_if_over_budget(stack);
 }
 
-void Watcher::share_settling(StopRule::Agreement agree) {
+void Watcher::stop_together(StopRule::Agreement agree) {
   const std::lock_guard lock(mutex_);
-  rule_.share_settling(std::move(agree));
+  rule_.stop_together(std::move(agree));
+}
+
+void Watcher::skipped(const record::SkippedIterations& skipped) {
+  const std::lock_guard lock(mutex_);
+  steps_ += skipped.steps;
+  append(skipped);
+}
+
+bool Watcher::in_phase() {
+  const std::lock_guard lock(mutex_);
+  return !phases_.empty();
+}
+
+double Watcher::seconds() {
+  const std::lock_guard lock(mutex_);
+  return seconds_locked();
+}
+
+double Watcher::seconds_locked() const {
+  const auto now = std::chrono::steady_clock::now();
+  return std::chrono::duration<double>(now - first_use_.value_or(now)).count();
+}
+
+void Watcher::check_budget(StackId stack) {
+  const std::lock_guard lock(mutex_);
+  stop_if_over_budget(stack);
+}
+
+void Watcher::stop_if_over_budget(StackId stack) {
+  // Ranks stop at the end of a step, but not every loop has steps.
+  constexpr double kOverrun = 1.2;
+  if (policy_.budget_seconds && seconds_locked() > *policy_.budget_seconds) {
+    const bool is_late = seconds_locked() > kOverrun * *policy_.budget_seconds;
+    finish(is_late ? StopReason::time_budget : rule_.stop_soon(StopReason::time_budget), stack);
+  }
+}
+
+void Watcher::stop_soon(StopReason reason, StackId stack) {
+  const std::lock_guard lock(mutex_);
+  finish(rule_.stop_soon(reason), stack);
 }
 
 void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
@@ -219,10 +264,7 @@ void Watcher::count_call(StepKind kind, Actor actor, StackId stack) {
   }
   for (const Step& step : clock_.completed(kind, actor, now)) {
     append_step_end(step);
-    const bool more_expected =
-        expects_more_ || clock_.has_unused_optimizer() ||
-        (kind == StepKind::forward && (expects_training_ || has_uncalled_parameters()));
-    finish(rule_.step_ended(step, more_expected), stack);
+    finish(rule_.step_ended(step, clock_.has_unused_optimizer()), stack);
   }
 }
 
@@ -282,6 +324,7 @@ void Watcher::append(const Record& record) {
 }
 
 void Watcher::append_step_end(const Step& step) {
+  ++steps_;
   append(record::StepEnd{step.end.position - std::min(step.end.position, dropped_)});
 }
 
@@ -319,15 +362,10 @@ std::map<Address, Watcher::Block>::iterator Watcher::block_holding(Address addre
   return address - below->first < below->second.size ? below : blocks_.end();
 }
 
-bool Watcher::has_uncalled_parameters() const {
-  return std::ranges::any_of(blocks_ | std::views::values, [](const Block& block) {
-    return block.category == Category::parameters && !block.called;
-  });
-}
-
 void Watcher::promote(StepKind kind) {
   if (clock_.promote(kind)) {
     rule_.restart();
+    steps_ = 0;
     append(record::StepsRestart{kind});
   }
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "loops/iteration_meter.hpp"
 #include "recording/writer.hpp"
 #include "watch/step_clock.hpp"
 #include "watch/stop_rule.hpp"
@@ -59,21 +61,32 @@ class Watcher {
   void retract_if_backward_completes();
   /// Labels the live block that holds `address`, if any. `inputs` never replaces another label.
   void label(Address address, Category category, bool modelled = false);
-  /// The parameter at `address` belongs to a module that the job has called. Until all do, forward
-  /// calls alone do not settle: a pipeline's last stage, such as a decoder, may hold its peak.
-  void parameter_called(Address address);
 
   void begin(Phase phase, Actor actor, StackId stack, const std::string& input_shapes = "");
   /// `completed` is false after an exception, and for calls that cannot be a step.
   void end(Phase phase, Actor actor, StackId stack, bool completed);
   void optimizer_created(Actor optimizer);
   void optimizer_destroyed(Actor optimizer);
-  /// The job's source shows that it trains, so forward calls alone do not settle.
-  void expect_training() { expects_training_ = true; }
-  /// While this is set, no steps settle.
-  void expect_more(bool expected) { expects_more_ = expected; }
   /// For one rank of several. `agree` is called under the lock.
-  void share_settling(StopRule::Agreement agree);
+  void stop_together(StopRule::Agreement agree);
+
+  /// Calls `use` with the meter of iterations, under the lock. It is fed only if loops are skipped.
+  auto with_meter(auto use) {
+    const std::lock_guard lock(mutex_);
+    return use(meter_);
+  }
+  void skipped(const record::SkippedIterations& skipped);
+  /// The job's own count, with those that were skipped.
+  [[nodiscard]] std::uint64_t steps() const { return steps_; }
+  /// Whether a forward call, a backward pass or an optimizer step is running.
+  [[nodiscard]] bool in_phase();
+  /// Since the first use of the device.
+  [[nodiscard]] double seconds();
+  /// Stops the job if its time budget is spent. The end of each phase does the same.
+  void check_budget(StackId stack);
+  /// Stops the job now or, if it has several ranks, within a few steps.
+  void stop_soon(StopReason reason, StackId stack);
+
   /// The stack of the `backward()` call that is running, or 0.
   [[nodiscard]] StackId backward_stack();
   /// The stack that began the innermost phase, or 0.
@@ -94,7 +107,6 @@ class Watcher {
   struct Block {
     Bytes size = 0;
     std::optional<Category> category;
-    bool called = false;
   };
   struct OpenPhase {
     Phase phase = Phase::none;
@@ -119,7 +131,8 @@ class Watcher {
   void condense_if_large();
   void reconcile(std::uint32_t device, AllocatorTotals totals);
   std::map<Address, Block>::iterator block_holding(Address address);
-  [[nodiscard]] bool has_uncalled_parameters() const;
+  [[nodiscard]] double seconds_locked() const;
+  void stop_if_over_budget(StackId stack);
   void promote(StepKind kind);
   void count_call(StepKind kind, Actor actor, StackId stack);
   void finish(std::optional<StopReason> reason, StackId stack);
@@ -143,8 +156,10 @@ class Watcher {
   std::uint64_t allocations_ = 0;
   std::vector<OpenPhase> phases_;
   int failures_in_backward_ = 0;
-  std::atomic<bool> expects_training_ = false;
-  std::atomic<bool> expects_more_ = false;
+  std::atomic<std::uint64_t> steps_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> first_use_;
+  StopPolicy policy_;
+  loops::IterationMeter meter_;
   StepClock clock_;
   StopRule rule_;
 };

@@ -6,6 +6,7 @@ library, and nothing else of memfit.
 
 import atexit
 import importlib
+import os
 import sys
 
 from . import imports
@@ -18,6 +19,10 @@ def start() -> None:
     for name in ("random", "numpy.random"):
         _seed_on_import(name)
     atexit.register(_finish)
+    if os.environ.get("MEMFIT_VGPU_UNTIL_SETTLED") != "1":  # That is an estimate's own loop.
+        from . import rewriting
+
+        rewriting.start()
 
 
 def start_measuring() -> None:

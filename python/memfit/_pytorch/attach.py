@@ -25,7 +25,7 @@ def _watch() -> None:
 
     if missing := internals.missing():
         process.give_up("release", missing)
-    from . import distributed, hugging_face, phases, roles, threads
+    from . import distributed, hugging_face, loops, phases, roles, threads
 
     if not native.attach(native.encode(internals.architectures())):
         process.leave(1)
@@ -35,6 +35,7 @@ def _watch() -> None:
     threads.watch()
     hugging_face.watch()
     distributed.watch()
+    loops.watch()
     torch.default_generator.manual_seed(0)  # A job that sets no seed gives the same bytes too.
     # Tests and benchmarks set this, to show what the value layer changes and costs.
     if os.environ.get("MEMFIT_NO_VALUES") != "1":

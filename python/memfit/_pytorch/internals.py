@@ -28,6 +28,7 @@ _NEEDED = (
 )
 _NEEDED_TO_PREDICT = (
     "_C._cuda_getArchFlags",
+    "_C._dynamo.eval_frame.get_eval_frame_callback",
     "_C._dispatch_find_schema_or_throw",
     "_C._dispatch_get_registrations_for_dispatch_key",
     "_C._dispatch_get_all_op_names",
@@ -44,6 +45,8 @@ _NEEDED_TO_PREDICT = (
     "_C._DisableAutocast",
     "_C._DisableFuncTorch",
     "_C._DisableTorchDispatch",
+    "utils.data.dataloader._BaseDataLoaderIter._next_index",
+    "utils.data.dataloader._BaseDataLoaderIter._reset",
 )
 
 
@@ -79,6 +82,11 @@ def helper(function: _Function) -> _Function:
     return cast(_Function, never_compiled(process.contained(function), callees=True))
 
 
+def compiler_callback() -> Callable[[], Any]:
+    """A function whose result is true while a function under torch.compile is running."""
+    return torch._C._dynamo.eval_frame.get_eval_frame_callback
+
+
 def break_graph() -> None:
     torch._dynamo.graph_break()
 
@@ -104,6 +112,11 @@ def wrap_module_conversion(wrapper: Callable[[Any], Any]) -> None:
 def wrap_loader_worker(wrapper: Callable[[Any], Any]) -> None:
     """The main function of a DataLoader's worker process."""
     wrap(torch.utils.data._utils.worker, "_worker_loop", wrapper)
+
+
+def wrap_loader_iterator(name: str, wrapper: Callable[[Any], Any]) -> None:
+    """A method of what `iter` gives for a DataLoader, with workers or without."""
+    wrap(torch.utils.data.dataloader._BaseDataLoaderIter, name, wrapper)
 
 
 def is_tracing() -> bool:

@@ -15,7 +15,7 @@ _process = ctypes.PyDLL(MEASURING or None)
 AVAILABLE = hasattr(_process, "memfit_begin")
 
 
-# These three mirror src/recording/records.hpp.
+# These two mirror src/recording/records.hpp.
 class Phase(enum.IntEnum):
     FORWARD = 1
     INFERENCE = 2
@@ -31,13 +31,7 @@ class Category(enum.IntEnum):
     OTHER = 7
 
 
-class Origin(enum.IntEnum):
-    USER = 0
-    LIBRARY = 1
-    FRAMEWORK = 2
-
-
-def _declare(name: str, result: Any, *arguments: Any, keeps_gil: bool = True) -> Any:
+def declare(name: str, result: Any, *arguments: Any, keeps_gil: bool = True) -> Any:
     if not hasattr(_process, f"memfit_{name}"):
         return lambda *_: None
     function = getattr(_process if keeps_gil else ctypes.CDLL(None), f"memfit_{name}")
@@ -45,31 +39,29 @@ def _declare(name: str, result: Any, *arguments: Any, keeps_gil: bool = True) ->
     return function
 
 
-describe = _declare("describe", None, c_char_p, c_char_p)
-set_code_origin = _declare("set_code_origin", None, c_char_p, c_int)
-give_up = _declare("give_up", None, c_char_p, c_char_p)
-attach = _declare("attach", c_bool, c_char_p)
-begin = _declare("begin", c_bool, c_int, c_uint64, c_char_p)
-end = _declare("end", c_bool, c_int, c_uint64, c_bool)
-wait_for_autograd = _declare("wait_for_autograd", None, keeps_gil=False)
-optimizer_created = _declare("optimizer_created", None, c_uint64)
-optimizer_destroyed = _declare("optimizer_destroyed", None, c_uint64)
-expect_training = _declare("expect_training", None)
-expect_more = _declare("expect_more", None, c_bool)
-current_stack = _declare("current_stack", c_uint32)
-continue_stack = _declare("continue_stack", None, c_uint32)
-assume = _declare("assume", None, c_char_p)
-finish = _declare("finish", None)
-exiting = _declare("exiting", None, c_uint32)
-contents = _declare("contents", c_int, c_uint64)
-set_contents = _declare("set_contents", None, c_uint64, c_int)
-keep_uploads = _declare("keep_uploads", None, c_uint64)
-supply_reads = _declare("supply_reads", None, c_int64)
-_block = _declare("block", None, c_uint64, c_void_p)
-_device_addresses = _declare("device_addresses", None, c_void_p)
-_label = _declare("label", None, c_int, c_void_p, c_size_t)
-_parameters_called = _declare("parameters_called", None, c_void_p, c_size_t)
-_failed = _declare("failed", None, c_char_p, c_char_p, c_void_p, c_void_p, c_void_p, c_size_t)
+describe = declare("describe", None, c_char_p, c_char_p)
+set_code_origin = declare("set_code_origin", None, c_char_p, c_int)
+give_up = declare("give_up", None, c_char_p, c_char_p)
+attach = declare("attach", c_bool, c_char_p)
+begin = declare("begin", c_bool, c_int, c_uint64, c_char_p)
+end = declare("end", c_bool, c_int, c_uint64, c_bool)
+wait_for_autograd = declare("wait_for_autograd", None, keeps_gil=False)
+optimizer_created = declare("optimizer_created", None, c_uint64)
+optimizer_destroyed = declare("optimizer_destroyed", None, c_uint64)
+current_stack = declare("current_stack", c_uint32)
+continue_stack = declare("continue_stack", None, c_uint32)
+assume = declare("assume", None, c_char_p)
+finish = declare("finish", None)
+exiting = declare("exiting", None, c_uint32)
+contents = declare("contents", c_int, c_uint64)
+set_contents = declare("set_contents", None, c_uint64, c_int)
+keep_uploads = declare("keep_uploads", None, c_uint64)
+supply_reads = declare("supply_reads", None, c_int64)
+_block = declare("block", None, c_uint64, c_void_p)
+_device_addresses = declare("device_addresses", None, c_void_p)
+_label = declare("label", None, c_int, c_void_p, c_size_t)
+failed = declare("failed", None, c_char_p, c_char_p, c_uint32)
+_intern_stack = declare("intern_stack", c_uint32, c_void_p, c_void_p, c_void_p, c_size_t)
 
 
 def encode(text: str) -> bytes:
@@ -92,18 +84,13 @@ def label(category: Category, addresses: Sequence[int]) -> None:
     _label(category, (c_uint64 * len(addresses))(*addresses), len(addresses))
 
 
-def parameters_called(addresses: Sequence[int]) -> None:
-    _parameters_called((c_uint64 * len(addresses))(*addresses), len(addresses))
-
-
-def failed(kind: str, message: str, frames: Sequence[tuple[str, str, int]]) -> None:
+def intern_stack(frames: Sequence[tuple[str, str, int]]) -> int:
     """`frames` holds file, function and line, innermost first."""
     depth = len(frames)
-    _failed(
-        encode(kind),
-        encode(message),
+    stack: int = _intern_stack(
         (c_char_p * depth)(*(os.fsencode(file) for file, _, _ in frames)),
         (c_char_p * depth)(*(encode(function) for _, function, _ in frames)),
         (c_uint32 * depth)(*(line for _, _, line in frames)),
         depth,
     )
+    return stack

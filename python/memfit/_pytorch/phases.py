@@ -4,13 +4,9 @@ Global module hooks would be simpler, but torch.compile traces them, and they ma
 take a slower path.
 """
 
-import functools
-import re
-import sys
 import threading
 import weakref
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import torch
@@ -20,9 +16,7 @@ from torch.optim.optimizer import (
 )
 
 from . import internals, native, process, roles
-from .native import Origin, Phase
-
-_TRAINING = rb"\.backward\(|\boptim\.[A-Z]|Trainer\("
+from .native import Phase
 
 
 class _Thread(threading.local):
@@ -50,14 +44,6 @@ def at_boundaries(callback: Callable[[bool], None]) -> None:
 
 def watch_generation(generate: Callable[..., Any]) -> Callable[..., Any]:
     return _watch_calls(generate, Phase.INFERENCE)
-
-
-def source_matches(pattern: bytes) -> bool:
-    """Whether the user's files that are running now have this outside a comment."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and not _file_matches(frame.f_code.co_filename, pattern):
-        frame = frame.f_back
-    return frame is not None
 
 
 def _watch_calls(call: Callable[..., Any], fixed_phase: Phase | None = None) -> Callable[..., Any]:
@@ -90,9 +76,6 @@ def _begin_call(phase: Phase, module: torch.nn.Module, args: Any, kwargs: Any) -
     is_model = roles.name_model(module)
     _boundary(is_model)
     shapes = roles.name_inputs(args, kwargs)
-    # A job that evaluates before it trains must not be taken for one that only evaluates.
-    if not native.MEASURING and source_matches(_TRAINING):
-        native.expect_training()
     _begin(phase, id(module), shapes if is_model else "")
     _thread.in_module = True
     return is_model
@@ -102,18 +85,6 @@ def _begin_call(phase: Phase, module: torch.nn.Module, args: Any, kwargs: Any) -
 def _end_call(phase: Phase, module: torch.nn.Module, completed: bool) -> bool:
     _thread.in_module = False
     return _end(phase, id(module), completed)
-
-
-@functools.cache
-def _file_matches(file: str, pattern: bytes) -> bool:
-    origins = process.code_origins()
-    if any(file.startswith(prefix) for prefix in origins if origins[prefix] != Origin.USER):
-        return False
-    try:
-        with open(file, "rb") as source:
-            return re.search(rb"(?m)^[^#\n]*(%s)" % pattern, source.read()) is not None
-    except OSError:
-        return False
 
 
 def _watch_backward(run: Callable[..., Any]) -> Callable[..., Any]:

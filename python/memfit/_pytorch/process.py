@@ -5,7 +5,6 @@ import functools
 import os
 import shutil
 import signal
-import site
 import sys
 import sysconfig
 import time
@@ -13,8 +12,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import hook, native, ranks
-from .native import Origin
+from . import hook, native, origins, ranks
+from .origins import Origin
 
 _ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 
@@ -26,20 +25,6 @@ _at_finish: list[Callable[[], None]] = []
 
 class JobStopped(SystemExit):
     """memfit has seen enough. As a `SystemExit`, it runs the job's clean-up and prints nothing."""
-
-
-@functools.cache
-def code_origins() -> dict[str, Origin]:
-    """Path prefixes of the code that is not the user's."""
-    installed = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
-    installed += [*site.getsitepackages(), site.getusersitepackages()]
-    installed += [os.environ.get("HF_MODULES_CACHE", "~/.cache/huggingface/modules")]
-    origins = {os.path.expanduser(folder) + os.sep: Origin.LIBRARY for folder in installed}
-    framework = [os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))]
-    framework += [os.environ.get("TORCHINDUCTOR_CACHE_DIR", os.path.dirname(__file__))]
-    origins |= {folder + os.sep: Origin.FRAMEWORK for folder in framework}
-    # Generated code has names such as <eval_with_key>.1, and so has `python -c`.
-    return origins | {"<": Origin.FRAMEWORK, "<stdin>": Origin.USER, "<string>": Origin.LIBRARY}
 
 
 @functools.cache
@@ -78,7 +63,7 @@ def describe_allocator() -> None:
 
 def describe() -> None:
     native.describe(b"python", os.fsencode(sys.executable))
-    for prefix, origin in code_origins().items():
+    for prefix, origin in origins.prefixes().items():
         native.set_code_origin(os.fsencode(prefix), origin)
     os._exit = _exit_recorded  # How multiprocessing ends a forked child.
     if native.MEASURING:
@@ -136,16 +121,22 @@ def finish(error: BaseException | None) -> None:
     if error is not None:
         if "torch" not in sys.modules:
             describe()
-        frames = [
-            (frame.f_code.co_filename, frame.f_code.co_name, line or 0)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-        ]
-        if isinstance(error, SyntaxError) and error.filename:
-            frames.append((error.filename, "<module>", error.lineno or 0))
         if native.MEASURING:  # Of several ranks, the first to fail has brought the others down.
             native.describe(b"ended_at", b"%d" % time.time_ns())
-        native.failed(type(error).__name__, str(error), frames[::-1])
+        native.failed(*describe_error(error))
     native.finish()
+
+
+def describe_error(error: BaseException) -> tuple[bytes, bytes, int]:
+    """Its type, its message and its stack, for the recording."""
+    frames = [
+        (frame.f_code.co_filename, frame.f_code.co_name, line or 0)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append((error.filename, "<module>", error.lineno or 0))
+    stack = native.intern_stack(frames[::-1])
+    return native.encode(type(error).__name__), native.encode(str(error)), stack
 
 
 def stop() -> None:

@@ -72,8 +72,6 @@ def name_model(root: torch.nn.Module) -> bool:
         _rounds.pop(id(root), None)
     if _is_due(id(root)):
         parameters = _name_modules(internals.submodules(root))
-        if not native.MEASURING:
-            native.parameters_called(internals.addresses(parameters))
         _is_model[id(root)] = any(parameter is not None for parameter in parameters)
     return _is_model[id(root)]
 

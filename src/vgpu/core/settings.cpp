@@ -31,7 +31,11 @@ Settings Settings::from_environment() {
                     .recording_dir = text("RECORDING_DIR"),
                     .ranks_dir = text("RANKS_DIR"),
                     .alone = number("ALONE") != 0,
-                    .stop = {.until_settled = number("UNTIL_SETTLED") != 0}};
+                    .stop = {.until_settled = number("UNTIL_SETTLED") != 0,
+                             .skip_loops = number("SKIP_LOOPS") != 0}};
+  if (const double seconds = std::strtod(text("BUDGET_SECONDS").c_str(), nullptr); seconds > 0) {
+    settings.stop.budget_seconds = seconds;
+  }
   if (const std::uint64_t steps = number("MAX_STEPS"); steps > 0) {
     settings.stop.max_steps = steps;
   }

@@ -26,10 +26,28 @@ MEMFIT_EXPORT bool memfit_attach(const char* architectures) {
 
 MEMFIT_EXPORT void memfit_wait_for_autograd() { wait_for_autograd_threads(); }
 
-MEMFIT_EXPORT void memfit_expect_training() { watcher().expect_training(); }
-
-MEMFIT_EXPORT void memfit_expect_more(bool expected) { watcher().expect_more(expected); }
-
 MEMFIT_EXPORT void memfit_assume(const char* kind) { assume(kind); }
+
+MEMFIT_EXPORT void memfit_unreached(StackId line, int reason) {
+  watcher().write(record::UnreachedLine{line, static_cast<Unreached>(reason)});
+}
+
+MEMFIT_EXPORT void memfit_reached(StackId line) { watcher().write(record::ReachedLine{line}); }
+
+MEMFIT_EXPORT void memfit_raised(const char* type, const char* message, StackId stack) {
+  watcher().write(record::Raised{type, message, stack});
+}
+
+MEMFIT_EXPORT void memfit_plan_steps(std::uint64_t count, bool whole) {
+  watcher().write(record::PlannedSteps{count, whole});
+}
+
+MEMFIT_EXPORT void memfit_sampled_data(StackId loop, std::uint64_t seen, std::uint64_t total) {
+  watcher().write(record::SampledData{loop, seen, total});
+}
+
+MEMFIT_EXPORT void memfit_doubt(StackId loop, int doubt) {
+  watcher().write(record::DoubtfulLoop{loop, static_cast<Doubt>(doubt)});
+}
 
 }  // namespace memfit::vgpu

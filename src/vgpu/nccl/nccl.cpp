@@ -14,6 +14,7 @@
 #include "vgpu/job/operations.hpp"
 #include "vgpu/nccl/communicator.hpp"
 #include "vgpu/nccl/elements.hpp"
+#include "vgpu/nccl/seat.hpp"
 
 namespace memfit::vgpu::nccl {
 namespace {
@@ -74,6 +75,7 @@ int enqueue(Handle handle, Kind kind, Address source, Address destination, std::
     if (element_size(type) == 0 || root < 0 || root >= communicator->size) {
       throw Error(abi::ncclInvalidArgument, "the type or the peer does not exist");
     }
+    ++calls_made();
     const Shape shape{count * element_size(type), root, kind};
     pending.push_back({communicator, {shape, type, operation, source, destination}});
     if (group_depth == 0) {

@@ -59,6 +59,11 @@ std::optional<int> size_of_next_split() {
   return next_split > 0 ? std::optional(next_split) : std::nullopt;
 }
 
+std::atomic<std::uint64_t>& calls_made() {
+  static std::atomic<std::uint64_t> count = 0;
+  return count;
+}
+
 void announce_post() {
   ++board().posts;
   syscall(SYS_futex, &board().posts, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
@@ -99,8 +104,19 @@ MEMFIT_EXPORT void memfit_join_ranks(std::uint32_t rank, std::uint32_t world_siz
   own_seat.load()->pid = getpid();
   watch_termination();
   on_exit([](int status, void* /*unused*/) { memfit_rank_exiting(status); }, nullptr);
-  watcher().share_settling(
-      [rank](std::uint64_t step, bool settled) { return board().step_ended(rank, step, settled); });
+  watcher().stop_together([rank](std::uint64_t step, bool wants_to_stop) {
+    return board().step_ended(rank, step, wants_to_stop);
+  });
+}
+
+/// 0 for a process that has no peers.
+MEMFIT_EXPORT std::uint64_t memfit_nccl_calls() {
+  return seat() == nullptr ? 0 : calls_made().load();
+}
+
+MEMFIT_EXPORT std::uint64_t memfit_agree_to_skip(std::uint64_t index, std::uint64_t count) {
+  const Board::Seat* own = seat();
+  return own == nullptr ? count : board().agree(own - board().seats.data(), index, count);
 }
 
 MEMFIT_EXPORT void memfit_expect_group(int size, std::uint32_t timeout_seconds) {

@@ -1,6 +1,7 @@
 // This process's place among the ranks of its job.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -12,6 +13,9 @@ bool is_alone();
 
 /// Alone, NCCL is not told how many ranks a split gives. Python says so beforehand.
 std::optional<int> size_of_next_split();
+
+/// Counts this process's collectives, sends and receives.
+std::atomic<std::uint64_t>& calls_made();
 
 /// Wakes the ranks that wait for a message.
 void announce_post();

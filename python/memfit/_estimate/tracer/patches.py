@@ -15,7 +15,7 @@ import torch
 from memfit._estimate.tracer.composites import Composites
 from memfit._estimate.tracer.ledger import Ledger
 from memfit._estimate.tracer.rules import Rules
-from memfit._pytorch.native import Origin
+from memfit._pytorch.origins import Origin
 
 _AUTOCAST_STATE = (
     *("is_autocast_enabled", "set_autocast_enabled", "get_autocast_dtype", "set_autocast_dtype"),

@@ -71,8 +71,7 @@ class Phases:
 
     def _name_model(self) -> None:
         self._name(Category.OTHER, self._workload.model.buffers())
-        for address in self._name(Category.PARAMETERS, self._parameters()):
-            self._ledger.recorder.parameter_called(address)
+        self._name(Category.PARAMETERS, self._parameters())
 
     def _name_inputs(self, arguments: Any) -> str:
         tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Tensor)]
@@ -80,12 +79,11 @@ class Phases:
         shapes = dict.fromkeys("x".join(map(str, t.shape)) for t in tensors if t.dim())
         return " ".join(list(shapes)[:_SHAPES_SHOWN])
 
-    def _name(self, category: Category, values: Iterable[Any]) -> list[int]:
+    def _name(self, category: Category, values: Iterable[Any]) -> None:
         with torch._C.DisableTorchFunction():
             addresses = self._ledger.addresses(values)
         for address in addresses:
             self._ledger.recorder.label(address, category, False)
-        return addresses
 
     def _begin(self, phase: Phase, actor: int, shapes: str = "") -> None:
         self._ledger.settle()

@@ -9,8 +9,7 @@ import torch
 
 import memfit
 from memfit._core.tracer import Recorder
-from memfit._pytorch.native import Origin
-from memfit._pytorch.process import code_origins
+from memfit._pytorch.origins import Origin, prefixes
 
 
 class Stacks:
@@ -19,7 +18,7 @@ class Stacks:
         self._known: dict[tuple[int, int, int], int] = {}
         self._codes: list[CodeType] = []  # Keeps their ids from being reused.
         own = (os.path.dirname(package.__file__ or "") + os.sep for package in (memfit, torch))  # noqa: PTH120
-        self._origins = code_origins() | dict.fromkeys(own, Origin.FRAMEWORK)
+        self._origins = prefixes() | dict.fromkeys(own, Origin.FRAMEWORK)
         # Where IPython keeps the code of a notebook's cells.
         self._origins["<ipython-input"] = Origin.USER
 

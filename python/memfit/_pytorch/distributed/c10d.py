@@ -32,6 +32,13 @@ def wrap(name: str, wrapper: Callable[[Any], Any]) -> None:
             setattr(other, name, getattr(_module(), name))
 
 
+def gloo_collectives() -> int:
+    """How many this process has called. The virtual GPU does not see them, as it does NCCL's."""
+    groups = (group for group, (name, _) in _module()._world.pg_map.items() if "gloo" in name)
+    backends = (group._get_backend(torch.device("cpu")) for group in groups)
+    return sum(b._get_sequence_number_for_group() for b in backends if b.name() == "gloo")
+
+
 def backends(choice: str) -> dict[str, str]:
     """The back end for each type of device."""
     return dict(_module().BackendConfig(choice).get_device_backend_map())

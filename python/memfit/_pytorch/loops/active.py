@@ -1,0 +1,78 @@
+"""Which loops are running, and whether the probes are listening."""
+
+import builtins
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..rewriting import sites
+
+if TYPE_CHECKING:
+    from .loop import Loop
+
+TRACING = "__memfit_tracing__"  # A builtin, which the job's probed code tests.
+
+loops: "list[Loop]" = []  # The outermost first.
+attached = False
+fetching = False  # The job's own code is running on behalf of an iterator.
+_thread = threading.get_ident()
+_is_compiling: Callable[[], bool] = bool
+_compiler_callback: Callable[[], Any] = bool
+vars(builtins)[TRACING] = False
+
+
+def attach() -> None:
+    from .. import internals
+
+    global attached, _is_compiling, _compiler_callback
+    _is_compiling = sys.modules["torch"].compiler.is_dynamo_compiling
+    _compiler_callback = internals.compiler_callback()
+    internals.never_compiled(probes_are_on, callees=True)
+    attached = True
+
+
+def probes_are_on(file: int) -> bool:
+    """Whether a function of that file should run its probed body."""
+    if _is_compiling():
+        return False
+    return is_followed() and file in sites.SITES and not _compiler_callback()
+
+
+def is_followed() -> bool:
+    return not fetching and threading.get_ident() == _thread
+
+
+def is_tracing() -> bool:
+    return bool(vars(builtins)[TRACING])
+
+
+def trace(on: bool) -> None:
+    vars(builtins)[TRACING] = on
+
+
+@contextlib.contextmanager
+def unfollowed() -> Iterator[None]:
+    """For iterators and forecasts. They really run, so there is nothing in them to repeat."""
+    global fetching
+    before = fetching, is_tracing()
+    fetching = True
+    trace(False)
+    try:
+        yield
+    finally:
+        fetching = before[0]
+        trace(before[1])
+
+
+def _forget_after_fork() -> None:
+    global fetching, _thread
+    fetching = fetching or bool(loops)  # A child of a loop is a worker.
+    _thread = threading.get_ident()
+    loops.clear()
+    trace(False)
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,86 @@
+"""Lists that a loop adds to. After a skip each is as long as it would have been, and holds as much
+device memory, so that a leak shows and `torch.cat` of the results has its real size."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ..values import memory
+from . import rule
+
+# Beyond this many in a job, entries share their tensors and the growth is projected.
+_MOST_COPIES = 20_000
+_LONGEST = 10_000_000
+_copies = 0
+
+
+class Growth:
+    """What one statement adds to a list, or takes from it."""
+
+    def __init__(self) -> None:
+        self.change = 0
+        self.longest: int | None = None
+        self.entry_bytes = 0  # Of the device blocks that a new entry brings with it.
+        self.is_own: list[bool] = []  # Whether each of an entry's device tensors is such a block.
+        self._visits = 0
+        self._is_steady = True
+
+    def note(self, held: Any, before: int) -> None:
+        self.longest = getattr(held, "maxlen", None)
+        self.change = len(held) - before or int(len(held) == self.longest)
+        if self.change <= 0 or not self._is_steady:
+            return
+        # Blocks of varying size cannot be made up, so they are left to count as growth.
+        tensors = _on_device(held[-1]) if self.change == 1 else []
+        sizes = [rule.collect(tensor.untyped_storage().data_ptr()) for tensor in tensors]
+        self._visits += 1
+        self._is_steady = self._visits <= 2 or sum(sizes) == self.entry_bytes
+        self.entry_bytes = sum(sizes) if self._is_steady else 0
+        self.is_own = [size > 0 and self._is_steady for size in sizes]
+
+
+def may_copy() -> bool:
+    return _copies < _MOST_COPIES
+
+
+def copies_for(count: int, growth: Growth) -> int:
+    """How many of `count` new entries will get blocks of their own."""
+    global _copies
+    each = sum(growth.is_own)
+    granted = min(count, (_MOST_COPIES - _copies + each - 1) // each) if each and may_copy() else 0
+    _copies += granted * each
+    return granted
+
+
+def resize(held: Any, length: int, growth: Growth | None, copies: int) -> None:
+    """New entries are like the last."""
+    while len(held) > length:
+        held.pop()
+    if growth is None or len(held) == length:
+        return
+    last = held[-1]
+    for _ in range(copies):
+        is_own = iter(growth.is_own)
+        held.append(tree_map_only(torch.Tensor, lambda t, own=is_own: _copy(t, own), last))  # type: ignore[misc]
+    held.extend(itertools.repeat(held[-1], min(length, _LONGEST) - len(held)))
+
+
+def _on_device(entry: Any) -> list[torch.Tensor]:
+    return [] if type(entry) in (int, float) else list(filter(_is_plain, tree_leaves(entry)))
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) is torch.Tensor and value.is_cuda and value.layout == torch.strided
+
+
+def _copy(tensor: torch.Tensor, is_own: Any) -> torch.Tensor:
+    if not _is_plain(tensor) or not next(is_own, False):
+        return tensor
+    # A view keeps the whole of its storage alive.
+    count = tensor.untyped_storage().nbytes() // tensor.itemsize
+    whole = tensor.detach().as_strided((count,), (1,), 0)
+    block = torch.empty_like(whole) if memory.is_real_valued(tensor) else whole.clone()
+    rule.collect(block.data_ptr())
+    return block.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -1,0 +1,358 @@
+"""Compiles a loop's tree of paths into a function that says which path an iteration will take.
+
+The function gets the variables and a dict for sizes, and updates both as the iteration would. It
+returns the path's number, negated if the path leaves the loop, or 0 for a path never yet taken.
+"""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NamedTuple
+
+from ..rewriting.sites import Draw, Formula, Kind, Line, LoopSite, Resize
+from . import collecting, inputs
+from .operands import TENSOR, Fit, Reference, Unusable
+from .paths import END, EXIT, Node, Tree
+from .rule import Conditions
+from .variables import Variables
+
+# Beside the variables' slots, the state has these totals.
+STEPS, KEPT, INNER_PATHS = -1, -2, -3
+_OFTEN = 0.3  # A branch with this weight has been taken within the last four visits.
+
+
+class _Doubt(NamedTuple):
+    """Why a value cannot be foreseen."""
+
+    conditions: Conditions
+    is_estimate: bool  # The forecast's value is still a fair guess.
+
+
+@dataclass
+class Forecast:
+    code: CodeType
+    constants: list[Any]
+    slots: set[int] = field(default_factory=set)  # All that it reads or writes.
+    stores: set[int] = field(default_factory=set)  # The job's variables that it writes.
+    lists: dict[int, collecting.Growth | None] = field(default_factory=dict)  # By length's slot.
+    draws: list[Node] = field(default_factory=list)
+    looks_up: bool = False  # It reads elements of the job's containers.
+    undecided: list[tuple[list[Line], Conditions]] = field(default_factory=list)
+    is_erratic: bool = False
+    pending: list[Line] = field(default_factory=list)  # Under tests that have had only one outcome.
+    tests: int = 0  # Those that it evaluates.
+    periodic_tests: int = 0
+    has_sizes: bool = False
+
+    def function(self, **helpers: Any) -> Callable[[dict[int, Any], dict[int, int]], int]:
+        names = {"math": math, "inf": math.inf, "nan": math.nan, "c": self.constants, **helpers}
+        exec(self.code, names)
+        return names["path0"]  # type: ignore[no-any-return]
+
+
+def compile_forecast(tree: Tree, depth: int, variables: Variables) -> Forecast:
+    # What changes and what is in doubt carry over from one iteration to the next, so the tree is
+    # gone through until neither grows.
+    moving: set[int] = set()
+    doubts: dict[int, _Doubt] = {}
+    while True:
+        known = len(moving), len(doubts)
+        forecast = _Compiler(depth, variables, moving, doubts).compile(tree)
+        if (len(moving), len(doubts)) == known:
+            return forecast
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<forecast>", "exec")
+
+
+def _worse(first: _Doubt | None, second: _Doubt | None) -> _Doubt | None:
+    if first is None or second is None:
+        return first or second
+    # Waiting for a condition is of no use if any part of it is a clock or a stand-in.
+    kinds = first.conditions, second.conditions
+    conditions = Conditions.NEVER_HOLD if Conditions.NEVER_HOLD in kinds else max(kinds)
+    return _Doubt(conditions, first.is_estimate and second.is_estimate)
+
+
+class _Compiler:
+    def __init__(
+        self, depth: int, variables: Variables, moving: set[int], doubts: dict[int, _Doubt]
+    ) -> None:
+        self._depth = depth
+        self._variables = variables
+        self._moving = moving
+        self._doubts = doubts
+        self._found = Forecast(_compiled(""), [])
+        self._functions: list[list[str]] = []
+        self._lines: list[str] = []
+        self._indent = ""
+        self._is_nested = False
+        self._foresees_exit = False
+
+    def compile(self, tree: Tree) -> Forecast:
+        self._moving |= tree.item.values.keys()
+        self._function(tree)
+        self._found.code = _compiled("\n".join(line for lines in self._functions for line in lines))
+        return self._found
+
+    def _function(self, tree: Tree, start: str | None = None) -> list[str]:
+        outer = self._lines, self._indent
+        self._lines, self._indent = [f"def path{len(self._functions)}(s, z):"], " "
+        self._functions.append(own := self._lines)
+        self._moving.add(tree.index)
+        for slot, (first, stride) in tree.counters.items():
+            self._doubts.pop(slot, None)
+            origin = first if start is None else f"{first - tree.start} + {start}"
+            self._assign(slot, f"{origin} + {stride} * {self._read(tree.index)}")
+        self._follow(self._likeliest(list(tree.root.after.values())), None)
+        self._lines, self._indent = outer
+        return own
+
+    def _emit(self, line: str) -> None:
+        self._lines.append(self._indent + line)
+
+    def _read(self, slot: int) -> str:
+        if slot not in self._moving:
+            return self._constant(self._variables.values[slot])
+        self._found.slots.add(slot)
+        return f"s[{slot}]"
+
+    def _assign(self, slot: int, expression: str, doubt: _Doubt | None = None) -> None:
+        self._moving.add(slot)
+        self._emit(f"{self._read(slot)} = {expression}")
+        self._cast_doubt(slot, doubt)
+
+    def _cast_doubt(self, slot: int, doubt: _Doubt | None) -> None:
+        if doubt := _worse(doubt, self._doubts.get(slot)):
+            self._doubts[slot] = doubt
+
+    def _constant(self, value: Any) -> str:
+        if type(value) in inputs.SCALARS:
+            return f"({value!r})"
+        self._found.constants.append(value)
+        return f"c[{len(self._found.constants) - 1}]"
+
+    def _likeliest(self, nodes: list[Node]) -> Node | None:
+        """Of the probes that have come next for no reason that can be foreseen."""
+        often = [node for node in nodes if node.visits >= 2 and node.weight >= _OFTEN]
+        self._found.is_erratic |= len(often) > 1 and not self._is_nested
+        return max(nodes, key=lambda node: node.weight, default=None)
+
+    def _follow(self, node: Node | None, taint: _Doubt | None) -> None:
+        """`taint` is on a truth value that a function of the user's is about to return."""
+        while node is not None:
+            if node.site is END or node.site is EXIT:
+                self._end(node)
+                return
+            outcomes: tuple[bool | None, ...] = (None, True, False)
+            if isinstance(node.site, Formula):
+                test, taint = self._formula(node, taint)
+                if isinstance(test, str):
+                    node = self._branch(node, test, taint)
+                    continue
+                outcomes = outcomes if test is None else (test,)
+            elif isinstance(node.site, Draw):
+                self._draw(node)
+                outcomes = (True,)
+            elif isinstance(node.site, Resize):
+                self._resize(node)
+            elif isinstance(node.site, LoopSite):
+                self._nested(node)
+            node = self._likeliest([n for (out, _), n in node.after.items() if out in outcomes])
+        self._emit("return 0")
+
+    def _branch(self, node: Node, test: str, taint: _Doubt | None) -> Node | None:
+        """Returns the node that follows if the test fails, or if it holds where it always has."""
+        self._found.tests += 1
+        self._found.periodic_tests += "%" in node.site.source
+        holds, fails = (
+            self._likeliest([n for (outcome, _), n in node.after.items() if outcome is wanted])
+            for wanted in (True, False)
+        )
+        if holds is None or fails is None:
+            self._found.pending += node.site.arms
+        if fails is None:
+            test, holds, fails = f"not ({test})", None, holds
+        self._emit(f"if {test}:")
+        self._indent += " "
+        self._follow(holds, taint)
+        self._indent = self._indent[:-1]
+        self._foresees_exit |= any(n is not None and _only_exits(n) for n in (holds, fails))
+        return fails
+
+    def _end(self, node: Node) -> None:
+        if node.steps:
+            self._emit(f"s[{STEPS}] += {node.steps}")
+        if self._is_nested and node.works and node.site is END:
+            self._emit(f"s[{INNER_PATHS}] |= {1 << node.number}")
+        self._emit(f"return {node.number if node.site is END else -node.number}")
+
+    def _operand(self, fit: Fit) -> tuple[str, _Doubt | None]:
+        variables, depth = self._variables, self._depth
+        if isinstance(fit.value, Unusable):
+            return "None", _Doubt(Conditions.NEVER_HOLD, False)
+        if isinstance(fit.value, Reference):
+            found = variables.find(fit.value.identity)
+            lost = _Doubt(Conditions.KNOWN, False) if found is None or fit.varies(depth) else None
+            return self._constant(found), lost
+        if fit.slot is not None and fit.is_its_variable(depth, variables):
+            return self._read(fit.slot), self._doubts.get(fit.slot)
+        kind = Conditions.NEVER_HOLD if type(fit.value) is float else Conditions.UNKNOWN
+        options, doubt = [self._constant(fit.value)], None
+        if not fit.varies(depth):
+            clear = (slot for slot in fit.copies if slot not in self._doubts)
+            options += [self._read(slot) for slot in sorted(clear) if slot in self._moving]
+            doubt = _Doubt(kind, True) if fit.is_blind else None
+        elif fit.has_source(depth):
+            sources = dict.fromkeys(fit.copies, 0) or fit.offsets
+            clear = (slot for slot in sources if slot not in self._doubts)
+            chosen = sorted(clear) or [min(sources)]
+            options = [self._read(s) + (f" + {sources[s]}" if sources[s] else "") for s in chosen]
+            doubt = self._doubts.get(chosen[0])
+        else:
+            doubt = _Doubt(kind, False)
+        # Sources that have always agreed may part. Then only a run can tell which is right.
+        for other in dict.fromkeys(options[1:]):
+            self._emit(f"if {other} != {options[0]}: return 0")
+        if fit.slot in variables.stored and fit.slot is not None:
+            self._assign(fit.slot, options[0], doubt)
+        return f"({options[0]})", doubt
+
+    def _formula(self, node: Node, taint: _Doubt | None) -> tuple[str | bool | None, _Doubt | None]:
+        """Returns its test's source, or its outcome, or None if that cannot be told; and the taint."""
+        site: Formula = node.site
+        operands, doubt = [], None
+        for operand, fit in zip(site.operands, node.fits, strict=True):
+            source, its_doubt = self._operand(fit)
+            operands.append(source)
+            is_checked = fit.value is TENSOR and operand.kind is Kind.OTHER  # As by `isnan`.
+            doubt = _worse(doubt, _Doubt(Conditions.KNOWN, False) if is_checked else its_doubt)
+            if operand.kind is Kind.CALL and type(fit.value) is bool and site.is_users:
+                doubt = _worse(doubt, taint)
+        source = re.sub(r"\b_(\d+)\b", lambda found: operands[int(found[1])], site.source)
+        is_fixed = not any("s[" in operand for operand in operands)
+        is_stale = not is_fixed or operands != [f"({self._constant(f.value)})" for f in node.fits]
+        if site.is_update and doubt and type(node.result) is int:
+            doubt = doubt._replace(is_estimate=True)
+        can_evaluate = is_stale and (doubt is None or doubt.is_estimate)
+        if doubt and site.is_users:
+            if site.arms and doubt.conditions is not Conditions.KNOWN:
+                self._found.undecided.append((site.arms, doubt.conditions))
+            taint = doubt if node.outcome is not None and not site.is_tested else None
+        if node.outcome is None and node.result is not TENSOR:
+            self._result(node, source if can_evaluate else None, doubt)
+        elif node.result is TENSOR and not site.is_tested:
+            self._result(node, source if can_evaluate else None, doubt)
+        if node.target is not None:
+            self._found.stores.add(node.target)
+            is_lookup = any(operand.is_container for operand in site.operands)
+            if can_evaluate and is_lookup and node.given.values:
+                source = self._read(next(iter(node.given.values)))
+            self._assign(
+                node.target, source if can_evaluate else self._constant(node.result), doubt
+            )
+            source = self._read(node.target)
+        if node.outcome is None:
+            return None, taint
+        return source if can_evaluate else None if doubt else node.outcome, taint
+
+    def _result(self, node: Node, source: str | None, doubt: _Doubt | None) -> None:
+        site: Formula = node.site
+        is_size = site.is_users and not site.is_linear and doubt is None
+        for slot, value in node.given.values.items():
+            self._cast_doubt(slot, doubt)
+            if source is None and slot in self._moving:
+                self._assign(slot, self._constant(value))
+        if source is None or not node.given.values:
+            return
+        if any(operand.is_container for operand in site.operands):
+            self._moving |= node.given.values.keys()
+            self._found.slots |= node.given.values.keys()
+            self._found.looks_up = self._found.has_sizes = True
+            self._emit(f"look_up(s, z, {self._constant(site)}, lambda: {source}, {is_size})")
+            return
+        slot = next(iter(node.given.values))
+        self._assign(slot, source)
+        if is_size and type(node.result) is int:
+            self._found.has_sizes = True
+            self._emit(f"z[{2 * slot}] = max(z.get({2 * slot}, 0), s[{slot}])")
+
+    def _draw(self, node: Node) -> None:
+        arguments = [self._operand(fit) for fit in node.fits]
+        is_usable = not any(doubt and not doubt.is_estimate for _, doubt in arguments)
+        if node.source is not None and node.source.outlives(self._depth) and is_usable:
+            self._found.draws.append(node)
+            self._moving |= node.given.values.keys()
+            self._found.slots |= node.given.values.keys()
+            given = "".join(f"{source}, " for source, _ in arguments)
+            self._emit(f"draw(s, z, {self._constant(node)}, ({given}))")
+        else:
+            self._as_before(node.given)
+
+    def _as_before(self, given: inputs.Input) -> None:
+        """Data that each iteration goes through afresh is taken to be the same each time."""
+        for slot in given.values:
+            self._cast_doubt(slot, _Doubt(Conditions.KNOWN, False))
+
+    def _resize(self, node: Node) -> None:
+        assert node.target is not None
+        growth, lists = node.growth, self._found.lists
+        lists[node.target] = growth if growth and growth.change > 0 else lists.get(node.target)
+        self._moving.add(node.target)
+        length = self._read(node.target)
+        new = f"max({length} + {growth.change}, 0)" if growth else "0"
+        self._emit(
+            f"n = min({new}, {growth.longest})" if growth and growth.longest else f"n = {new}"
+        )
+        if (adding := lists[node.target]) and adding.entry_bytes:
+            self._emit(f"s[{KEPT}] += (n - {length}) * {adding.entry_bytes}")
+        self._emit(f"{length} = n")
+
+    def _nested(self, node: Node) -> None:
+        tree = node.tree
+        if tree is None or tree.is_idle:
+            return
+        (start, _), (length, doubt) = map(self._operand, node.fits)
+        start_slot = self._variables.slot((tree, "start"))
+        self._variables.values.setdefault(start_slot, 0)
+        self._assign(start_slot, start)
+        self._as_before(
+            inputs.Input({s: v for s, v in tree.item.values.items() if s not in tree.counters})
+        )
+        outer = self._is_nested, self._foresees_exit, self._found.tests
+        self._is_nested, self._foresees_exit = True, False
+        name = f"path{len(self._functions)}"
+        body = self._function(tree, self._read(start_slot))[1 + len(tree.counters) :]
+        foresees_exit = self._foresees_exit and not tree.is_sized
+        self._is_nested, self._foresees_exit = outer[:2]
+        if not tree.is_sized:
+            length = str(4 * tree.length + 16 if foresees_exit else tree.length)
+        elif doubt is None and "s[" in length:
+            self._found.has_sizes = True
+            self._emit(f"z[{2 * tree.index + 1}] = max(z.get({2 * tree.index + 1}, 0), {length})")
+        if all(re.match(r" (s\[-[13]\]|return [1-9])", line) for line in body):
+            for line in body[:-1]:  # Its iterations are all alike, and change no variable.
+                self._emit(f"if {length}:" + line + (f" * {length}" if "+=" in line else ""))
+        else:
+            self._emit(f"for {self._read(tree.index)} in range({length}):")
+            self._emit(f" path = {name}(s, z)")
+            self._emit(" if path == 0: return 0")
+            self._emit(" if path < 0: break")
+            if foresees_exit:
+                self._emit("else: return 0")
+        if not foresees_exit and tree.exit_steps:
+            self._emit(f"s[{STEPS}] += {tree.exit_steps}")
+
+
+def _only_exits(node: Node) -> bool:
+    pending = [node]
+    while pending:
+        if (node := pending.pop()).site is END:
+            return False
+        pending += node.after.values()
+    return True

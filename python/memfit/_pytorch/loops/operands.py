@@ -1,0 +1,101 @@
+"""Learns where an operand's value comes from, by what it has been equal to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import active
+from .variables import Variables
+
+_MOST_REFITS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A container of the job's, by its `id`."""
+
+    identity: int
+
+
+class Unusable:
+    """Stands for a value that a forecast cannot compute with."""
+
+
+TENSOR, OTHER = Unusable(), Unusable()
+
+
+def depth_since(clock: int) -> int:
+    """The depth of the innermost loop that has been running since then. The outermost has 0."""
+    return sum(loop.began_at <= clock for loop in active.loops) - 1
+
+
+class Fit:
+    """One operand at one point of a path. Depths are those of loops: what changes only from one
+    epoch to the next is a constant for the loop over batches."""
+
+    def __init__(self) -> None:
+        self.value: Any = None
+        self.slot: int | None = None  # Of the variable that the operand names.
+        self.is_blind = False  # It is the result of a call into code without probes.
+        self.copies: set[int] = set()  # The variables that have always had its value.
+        self.offsets: dict[int, int] = {}  # Else the counters from which it has kept its distance.
+        self._seen_at = -1
+        self._varies_within = -1
+        self._changed_unseen_within = -1
+        self._refits: list[int] = []  # The depth at which each set of candidates has failed.
+        self._is_confirmed = False
+
+    def observe(self, value: Any, slot: int | None, variables: Variables) -> None:
+        values = variables.values
+        if self._seen_at < 0:
+            self._guess(value, slot, variables)
+        else:
+            self.copies = {other for other in self.copies if values[other] == value}
+            if self.offsets:
+                self.offsets = {
+                    other: offset
+                    for other, offset in self.offsets.items()
+                    if type(value) is int and value - offset == values[other]
+                }
+            self._is_confirmed = bool(self.copies or self.offsets)
+            if value != self.value:
+                self._vary(value, slot, variables)
+        if slot is not None and (slot not in values or values[slot] != value):
+            if slot in values:
+                depth = depth_since(variables.written_at[slot])
+                self._changed_unseen_within = max(self._changed_unseen_within, depth)
+            variables.set(slot, value)
+        self.value, self.slot, self._seen_at = value, slot, variables.clock
+
+    def _vary(self, value: Any, slot: int | None, variables: Variables) -> None:
+        depth = depth_since(self._seen_at)
+        self._varies_within = max(self._varies_within, depth)
+        if self._is_confirmed or self._refits.count(depth) > _MOST_REFITS:
+            return
+        self._refits.append(
+            depth if depth == len(active.loops) - 1 or depth not in self._refits else -1
+        )
+        self._guess(value, slot, variables)
+        if type(value) is int:
+            values = variables.values
+            counters = (other for other in variables.counters if type(values[other]) is int)
+            self.offsets = {other: value - values[other] for other in counters if other != slot}
+
+    def _guess(self, value: Any, slot: int | None, variables: Variables) -> None:
+        if type(value) in (int, float, str):
+            values = variables.values
+            self.copies = {
+                other
+                for other in variables.sources
+                if values[other] == value and type(values[other]) is not bool and other != slot
+            }
+
+    def is_its_variable(self, depth: int, variables: Variables) -> bool:
+        """Whether the probes see every store to the variable that it names."""
+        return self.slot in variables.stored and self._changed_unseen_within < depth
+
+    def varies(self, depth: int) -> bool:
+        return self._varies_within >= depth
+
+    def has_source(self, depth: int) -> bool:
+        # The first guess may have come before its source had a value.
+        return self._is_confirmed and sum(failed >= depth for failed in self._refits) <= 1

@@ -1,0 +1,264 @@
+"""The tree of the paths that a loop's iterations have taken through the probes."""
+
+import collections
+import functools
+import math
+import types
+from collections.abc import Callable, Sized
+from typing import Any
+
+import torch
+
+from ..rewriting.sites import Draw, Formula, Kind, LoopSite, Resize
+from . import active, collecting, draws, inputs
+from .operands import OTHER, TENSOR, Fit, Reference, depth_since
+from .variables import Variables
+
+RESIZABLE = (list, collections.deque)
+# A probe that is met more often in one iteration is in a loop over layers, or the like.
+_MOST_VISITS = 8
+_MOST_VISITS_WITH_EFFECT = 256
+_MEMORY = 0.7  # What is left of a branch's weight each time that another is taken.
+_NUMBER_BITS = 24
+_FUNCTIONS = {"math": math}
+
+
+class Node:
+    """A probe, at the end of one sequence of earlier probes and their outcomes."""
+
+    def __init__(self, site: Any) -> None:
+        self.site = site
+        self.after: dict[tuple[Any, Any], Node] = {}  # By this one's outcome and the next's site.
+        self.visits = 0
+        self.weight = 0.0  # Of the recent visits.
+        self.fits: list[Fit] = []
+        self.outcome: bool | None = None  # This and all below are as at the last visit.
+        self.result: Any = None
+        self.target: int | None = None
+        self.given = inputs.Input()
+        self.source: draws.Source | None = None
+        self.growth: collecting.Growth | None = None
+        self.tree: Tree | None = None
+        self.steps = 0  # At the end of a path: those outside the loops nested in it.
+        self.number = 0  # The same path's, from 1.
+        self.works = False  # It has called a model, or made a step.
+
+
+class Tree:
+    """All that is known of one loop, over its executions at one point of an enclosing loop."""
+
+    def __init__(self, site: LoopSite, variables: Variables) -> None:
+        self.root = Node(site)
+        self.index = variables.slot((self, "index"))
+        self.counters: dict[
+            int, tuple[int, int]
+        ] = {}  # An item's slot: its first value, its stride.
+        self.start = 0  # Of its `range`.
+        self.item = inputs.Input()
+        self.length = 0  # The iterations that its last execution completed.
+        self.is_sized = False
+        self.exit_steps = 0
+        self.is_idle = False  # It did too much on the host to be traced to its end.
+
+
+END, EXIT = object(), object()  # The sites of the nodes at which paths end.
+
+
+def path_of(number: int, inner_paths: int) -> int:
+    """Iterations are alike if they end at one node, and their nested loops take the same paths."""
+    return inner_paths << _NUMBER_BITS | number
+
+
+def number_of(path: int) -> int:
+    return path & (1 << _NUMBER_BITS) - 1
+
+
+def as_operand(value: Any) -> Any:
+    if type(value) in inputs.SCALARS:
+        return value
+    if isinstance(value, torch.Tensor):
+        return TENSOR
+    return OTHER if (number := inputs.scalar(value)) is None else number
+
+
+def as_container(value: Any) -> Any:
+    if type(value) in (str, range):
+        return value
+    if type(value) in (tuple, frozenset) and all(type(item) in inputs.SCALARS for item in value):
+        return value
+    has_effects = isinstance(value, torch.nn.Module | collections.defaultdict)
+    on_device = isinstance(value, torch.Tensor) and (not value.is_cpu or value.requires_grad)
+    if has_effects or on_device or not isinstance(value, Sized) or not active.loops:
+        return OTHER
+    return Reference(active.loops[-1].variables.remember(value))
+
+
+@functools.cache
+def _evaluator(site: Formula) -> Callable[..., Any]:
+    names = ", ".join(f"_{index}" for index in range(len(site.operands)))
+    return eval(f"lambda {names}: {site.source}", dict(_FUNCTIONS))  # type: ignore[no-any-return]
+
+
+class Cursor:
+    """Walks down a loop's tree during one iteration, and learns from each probe."""
+
+    events = 0  # Of all cursors.
+
+    def __init__(self, tree: Tree, variables: Variables, buffers: draws.Buffers) -> None:
+        self.node = tree.root
+        self.sizes: dict[int, int] = {}  # Those that a forecast of the enclosing loop has too.
+        self.has_new_store = False
+        self._outcome: bool | None = None
+        self._variables = variables
+        self._buffers = buffers
+        self._visits: collections.Counter[Any] = collections.Counter()
+
+    def step(self, site: Any, most: int = _MOST_VISITS_WITH_EFFECT) -> Node | None:
+        Cursor.events += 1
+        self._visits[site] += 1
+        if self._visits[site] > most:
+            return None
+        following = self.node.after
+        if (node := following.get((self._outcome, site))) is None:
+            node = following[self._outcome, site] = Node(site)
+        for other in following.values():
+            other.weight = other.weight * _MEMORY + (other is node)
+        node.visits += 1
+        self.node, self._outcome = node, None
+        return node
+
+    def observe(self, node: Node, values: list[tuple[Any, int | None]]) -> None:
+        if len(node.fits) != len(values):
+            node.fits = [Fit() for _ in values]
+        for fit, (value, slot) in zip(node.fits, values, strict=True):
+            fit.observe(value, slot, self._variables)
+
+    def formula(self, site: Formula, pushed: list[Any], given: Any, frame: types.FrameType) -> None:
+        result = as_operand(given)
+        is_lookup = any(operand.is_container for operand in site.operands)
+        is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
+        if result in (TENSOR, OTHER) and not (is_test_of_tensor or is_lookup):
+            return
+        variables, operands = self._variables, iter(pushed)
+        owner = next(operands, None) if site.target and site.target.has_owner else None
+        values: list[tuple[Any, int | None]] = []
+        blind = []
+        for operand in site.operands:
+            its_owner = next(operands, None) if operand.has_owner else None
+            value = next(operands, OTHER)
+            value, was_traced = (
+                value if operand.kind is Kind.CALL and value is not OTHER else (value, True)
+            )
+            if value is OTHER or (value is TENSOR and not site.is_users):
+                return
+            place = None if operand.is_container else variables.place(operand, its_owner, frame)
+            place = place and (("length", place) if operand.is_length else place)
+            values.append((value, None if place is None else variables.slot(place)))
+            blind.append(site.is_users and not was_traced)
+        if site.is_update:
+            try:
+                result = _evaluator(site)(*(value for value, _ in values))
+            except (TypeError, ArithmeticError):
+                return
+        node = self.step(site, _MOST_VISITS_WITH_EFFECT if site.target else _MOST_VISITS)
+        if node is None:
+            return
+        self.observe(node, values)
+        for fit, is_blind in zip(node.fits, blind, strict=True):
+            fit.is_blind = is_blind
+        node.result = result
+        if type(result) is bool or (site.is_tested and type(result) in inputs.SCALARS):
+            node.outcome = self._outcome = bool(result)
+        self._note_result(node, given if result in (TENSOR, OTHER) else result)
+        place = site.target and variables.place(site.target, owner, frame)
+        if place and type(result) in inputs.SCALARS:
+            self._store(node, variables.slot(place))
+
+    def _note_result(self, node: Node, result: Any) -> None:
+        site, variables = node.site, self._variables
+        depth = len(active.loops) - 1
+        if type(result) is bool or (node.result is TENSOR and site.is_tested):
+            return
+        is_opaque = any(self._is_opaque(fit, depth) for fit in node.fits)
+        is_size = site.is_users and not site.is_linear and not is_opaque
+        node.given = inputs.describe(result, site, variables)
+        self.take(node.given, is_size)
+        if is_opaque:
+            variables.opaque |= node.given.values.keys()
+
+    def _is_opaque(self, fit: Fit, depth: int) -> bool:
+        variables = self._variables
+        if fit.is_its_variable(depth, variables):
+            return fit.slot in variables.opaque
+        has_source = fit.has_source(depth) and not (fit.copies and fit.copies <= variables.opaque)
+        return fit.value is TENSOR or (fit.varies(depth) and not has_source)
+
+    def _store(self, node: Node, slot: int) -> None:
+        variables = self._variables
+        if node.site.is_users and type(node.result) is int and node.site not in variables.seen:
+            variables.seen.add(node.site)
+            self.has_new_store = True
+        node.target = slot
+        variables.set(slot, node.result)
+        variables.stored.add(slot)
+        variables.sources.add(slot)
+        variables.counters.add(slot)
+        if not node.given.values.keys().isdisjoint(variables.opaque):
+            variables.opaque.add(slot)
+
+    def take(self, given: inputs.Input, as_sizes: bool) -> None:
+        self._variables.values.update(given.values)
+        self._variables.sources.update(given.values)
+        if as_sizes:
+            inputs.merge(self.sizes, given.sizes)
+
+    def draw(
+        self,
+        site: Draw,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        if not draws.is_repeatable(function, args, kwargs):
+            return function(*args, **kwargs)
+        key = draws.key_of(site, function, args)
+        drawn = self._buffers.pop(key) or draws.Drawn(function, args, kwargs)
+        if (node := self.step(site)) is not None:
+            if node.source is None:
+                node.source = draws.Source()
+            if node.source.is_same(function, args):
+                node.source.note_shared(depth_since(node.source.seen_at))
+            node.source.note(function, args, kwargs, key, self._variables.clock)
+            rest = () if function is next else args
+            self.observe(node, [(_as_argument(argument), None) for argument in rest])
+            node.outcome = self._outcome = drawn.error is None
+            if drawn.error is None:
+                node.given = drawn.described(site, self._variables)
+                self.take(node.given, as_sizes=False)
+                active.loops[-1].note_drawn(node)
+            else:
+                active.loops[-1].note_end_of_data()
+        return drawn.deliver()
+
+    def resize(
+        self, site: Resize, owner: Any, held: Any, before: int, frame: types.FrameType
+    ) -> None:
+        variables = self._variables
+        if (node := self.step(site)) is None:
+            return
+        place = variables.place(site.target, owner, frame) or id(held)
+        node.target = slot = variables.slot(("length", place))
+        variables.lists[slot] = variables.remember(held)
+        variables.set(slot, len(held))
+        variables.stored.add(slot)
+        variables.sources.add(slot)
+        if not site.empties:
+            node.growth = node.growth or collecting.Growth()
+            node.growth.note(held, before)
+
+
+def _as_argument(value: Any) -> Any:
+    operand = as_operand(value)
+    if operand is OTHER and type(value) is list and len(value) <= 64:  # Often a literal.
+        value = tuple(value) if all(type(item) in inputs.SCALARS for item in value) else value
+    return as_container(value) if operand is OTHER else operand

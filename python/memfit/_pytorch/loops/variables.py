@@ -1,0 +1,146 @@
+"""The job's numbers that memfit follows, and how to find and change the real ones.
+
+Nothing here keeps one of the job's objects alive, since that could keep a tensor.
+"""
+
+import contextlib
+import ctypes
+import sys
+import types
+import weakref
+from collections.abc import Hashable, Iterator, MutableMapping
+from typing import Any
+
+from ..rewriting.sites import Kind, Operand
+
+_SEARCH_DEPTH = 3
+_SEARCH_WIDTH = 256
+_NOT_SEARCHED = (types.ModuleType, types.FunctionType, type, int, float, str)
+
+
+class Variables:
+    """Each has a slot, which is a small integer. One instance serves a loop and all inside it."""
+
+    def __init__(self) -> None:
+        self.values: dict[int, Any] = {}
+        self.written_at: dict[int, int] = {}  # By `clock`.
+        self.clock = 0  # Counts the iterations begun, of all loops.
+        self.sources: set[int] = set()  # What an operand may be a copy of.
+        self.counters: set[int] = set()  # What an operand may be a fixed distance from.
+        self.stored: set[int] = set()  # The job's variables to which a probe has seen a store.
+        self.opaque: set[int] = set()  # Computed from something that cannot be foreseen.
+        self.seen: set[Hashable] = set()  # The sites of those stores.
+        self.lists: dict[int, int] = {}  # The `id` of the list whose length is in a slot.
+        self._slots: dict[Hashable, int] = {}
+        self._keys: list[Any] = []
+        self._objects: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._namespaces: dict[int, dict[str, Any]] = {}
+
+    def slot(self, key: Hashable) -> int:
+        if (slot := self._slots.get(key)) is None:
+            slot = self._slots[key] = len(self._keys)
+            self._keys.append(key)
+        return slot
+
+    def set(self, slot: int, value: Any) -> None:
+        self.values[slot] = value
+        self.written_at[slot] = self.clock
+
+    def place(self, operand: Operand, owner: Any, frame: types.FrameType) -> Hashable | None:
+        """The key of the job's variable that `operand` names in that frame."""
+        if operand.kind is Kind.NAME:
+            code, name = frame.f_code, operand.name
+            if name in code.co_cellvars or name in code.co_freevars:
+                return "cell", code.co_filename, name
+            if name in code.co_varnames:
+                return "local", id(code), name
+            self._namespaces[id(frame.f_globals)] = frame.f_globals
+            return "item", id(frame.f_globals), name
+        if operand.kind is Kind.ATTRIBUTE:
+            return "attribute", self.remember(owner), operand.name
+        if operand.kind is Kind.ITEM and isinstance(owner, dict | list):
+            return "item", self.remember(owner), operand.name
+        return None
+
+    def remember(self, value: Any) -> int:
+        if id(value) not in self._objects:
+            with contextlib.suppress(TypeError):  # Lists and dicts have to be searched for.
+                self._objects[id(value)] = value
+        return id(value)
+
+    def find(self, identity: int) -> Any:
+        """The object with that `id`, if the job's frames or the known objects lead to it."""
+        found = self._objects.get(identity, self._namespaces.get(identity))
+        if found is not None:
+            return found
+        level = [*self._objects.values(), *self._namespaces.values()]
+        for frame in _frames():
+            with locals_of(frame) as names:
+                level += names.values()
+        for _ in range(_SEARCH_DEPTH):
+            for candidate in level:
+                if id(candidate) == identity:
+                    return candidate
+            level = [part for candidate in level for part in _parts(candidate)]
+        return None
+
+    def write(self, slot: int, value: Any) -> None:
+        """Gives the job's own variable this value, if it is still there."""
+        kind, where, name = self._keys[slot]
+        # A failure shows when the next iteration reads the old value.
+        with contextlib.suppress(Exception):
+            if kind == "attribute":
+                setattr(self.find(where), name, value)
+            elif kind == "item":
+                self.find(where)[name] = value
+            else:
+                frame = next(f for f in _frames() if _has_variable(f.f_code, kind, where, name))
+                set_locals(frame, {name: value})
+
+
+def _has_variable(code: types.CodeType, kind: str, where: Any, name: str) -> bool:
+    if kind == "local":
+        return bool(id(code) == where)
+    return code.co_filename == where and name in (*code.co_cellvars, *code.co_freevars)
+
+
+def _frames() -> Iterator[types.FrameType]:
+    frame: types.FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_globals.get("__package__") != __package__:
+            yield frame
+        frame = frame.f_back
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, _NOT_SEARCHED):
+        return []
+    if isinstance(value, list | tuple):
+        return list(value[:_SEARCH_WIDTH])
+    try:
+        names = value if isinstance(value, dict) else object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return []
+    return (
+        list(dict.values(names))
+        if isinstance(names, dict) and len(names) <= _SEARCH_WIDTH**2
+        else []
+    )
+
+
+@contextlib.contextmanager
+def locals_of(frame: types.FrameType) -> Iterator[MutableMapping[str, Any]]:
+    names = frame.f_locals
+    try:
+        yield names
+    finally:
+        # Up to Python 3.12 this is a copy that the frame keeps, with every tensor in it.
+        if type(names) is dict and frame.f_code.co_flags & 1:
+            names.clear()
+
+
+def set_locals(frame: types.FrameType, values: dict[str, Any]) -> None:
+    with locals_of(frame) as names:
+        names.update(values)
+        if type(names) is dict:
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))

@@ -1,0 +1,102 @@
+"""What is known of each place where a probe was put. A probe passes its place's number."""
+
+import enum
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Kind(enum.Enum):
+    """How a formula's operand is written."""
+
+    NAME = enum.auto()
+    ATTRIBUTE = enum.auto()  # `state.step`
+    ITEM = enum.auto()  # `state["step"]`
+    CALL = enum.auto()  # Of a function that may give something else each time.
+    OTHER = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    kind: Kind
+    name: Any = None  # Of the variable or the attribute, or the item's key.
+    is_length: bool = False  # The operand is `len()` of it.
+    is_container: bool = False  # It is indexed, or searched with `in`.
+
+    @property
+    def has_owner(self) -> bool:
+        return self.kind is Kind.ATTRIBUTE or self.kind is Kind.ITEM
+
+
+@dataclass(eq=False, slots=True)
+class Line:
+    """A statement of the user's that could use the device."""
+
+    file: str
+    function: str
+    line: int
+
+
+@dataclass(eq=False, slots=True)
+class Formula:
+    """Arithmetic or a comparison, which memfit can work out again for other operands."""
+
+    source: str  # With `_0`, `_1` and so on for the operands.
+    operands: tuple[Operand, ...]
+    is_users: bool
+    is_tested: bool = False  # Its truth decides a branch.
+    is_linear: bool = True
+    target: Operand | None = None  # Where the result is stored.
+    is_update: bool = False  # As in `step += 1`. The probe sees only the right-hand side.
+    arms: list[Line] = field(default_factory=list)  # The lines that its test decides on.
+
+
+@dataclass(eq=False, slots=True)
+class Draw:
+    """A call of `next`, or of what may be a random number generator."""
+
+    is_users: bool
+
+
+@dataclass(eq=False, slots=True)
+class Resize:
+    """A statement that changes the length of what may be a list."""
+
+    target: Operand
+    empties: bool
+
+
+@dataclass(eq=False, slots=True)
+class LoopSite:
+    file: str
+    function: str
+    first_line: int
+    last_line: int
+    is_endless: bool  # It is a `while True` with no way out.
+    is_enumerated: bool
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Statements that an exception may leave undone."""
+
+    lines: list[Line]
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """A function, or a module's own statements."""
+
+    lines: list[Line] = field(default_factory=list)
+    alternatives: list[tuple[range, range]] = field(default_factory=list)  # `if` and `else`.
+
+
+# Numbers come from the file's path, so code that is pickled by value cannot take another's.
+SITES: dict[int, Any] = {}
+SCOPES: dict[tuple[str, str], list[tuple[range, Scope]]] = {}  # By file and function.
+UNREACHED: set[int] = set()  # The numbers of the lines that have not run.
+NUMBERS: dict[Line, int] = {}
+
+
+def first_number(source: bytes, path: str) -> int:
+    return zlib.crc32(source, zlib.crc32(path.encode(errors="replace"))) << 24

@@ -1,0 +1,302 @@
+"""Puts probes into a module's statements.
+
+A function keeps its original body beside the probed one, and chooses between them as it starts. So
+torch.compile, other threads and data loaders' workers run the code as it was written.
+"""
+
+import ast
+import builtins
+import re
+from types import CodeType
+from typing import Any
+
+from ..loops import active, probes
+from . import device_use, sites
+from .expressions import PROBES, Expressions, call, changed, is_path, loaded, probe, variable
+from .sites import Block, Kind, Line, LoopSite, Operand, Resize, Scope
+
+_CHOOSER = "__memfit_probes_on__"  # A builtin of its own, as torch.compile traces only callables.
+_COMPILERS = re.compile(r"jit|vectorize|numba|script|kernel|stencil|cfunc")
+_WRAPPERS = re.compile(r"enumerate|zip|tqdm|track|reversed|iter|progress\w*|log_every")
+_RESIZES = ("append", "appendleft", "extend", "pop", "popleft", "clear")
+_JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+_SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
+
+vars(builtins).update({PROBES: probes, _CHOOSER: active.probes_are_on})
+
+
+def compile_with_probes(source: bytes, path: str, is_users: bool) -> CodeType | None:
+    try:
+        tree = ast.parse(source, path)
+        tree.body = _Rewriter(tree, source, path, is_users).module(tree.body)
+        return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):  # The probes may pass a limit on nesting.
+        return None
+
+
+class _WithoutDeclarations(ast.NodeTransformer):
+    """`global` and `nonlocal` must come before a name's first use, so they move to the top."""
+
+    def __init__(self) -> None:
+        self.found: list[ast.stmt] = []
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            self.found.append(node)
+            return ast.copy_location(ast.Pass(), node)
+        is_own = not isinstance(
+            node, ast.expr | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+        )
+        return self.generic_visit(node) if is_own else node
+
+
+class _Rewriter:
+    def __init__(self, tree: ast.Module, source: bytes, path: str, is_users: bool) -> None:
+        self._path = path
+        self._is_users = is_users
+        self._file = self._number = sites.first_number(source, path)
+        self._expressions = Expressions(self._register, is_users)
+        self._memory_readers = device_use.memory_readers(tree, source) if is_users else {}
+        self._compiled = _compiled_functions(tree) if b"jit" in source else set()
+        self._function = "<module>"
+        self._scope = Scope()
+        sites.SITES[self._file] = path
+
+    def module(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        sites.SCOPES[self._path, self._function] = [(range(1 << 31), self._scope)]
+        return self._block(body)
+
+    def _register(self, site: Any) -> int:
+        self._number += 1
+        sites.SITES[self._number] = site
+        return self._number
+
+    def _block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        probed: list[ast.stmt] = []
+        exits: list[tuple[list[Line], int]] = []
+        for statement in body:
+            arms: list[Line] = []
+            for new in self._statement(statement, arms):
+                probed.append(new if hasattr(new, "lineno") else _at(new, statement))
+            if isinstance(statement, ast.If) and any(
+                arm and isinstance(arm[-1], _JUMPS) for arm in (statement.body, statement.orelse)
+            ):
+                exits.append((arms, len(self._scope.lines)))
+        for arms, start in exits:  # Such a test also decides on all that follows it.
+            arms += self._scope.lines[start:]
+        return probed
+
+    def _statement(self, node: Any, arms: list[Line]) -> list[ast.stmt]:
+        before: list[ast.stmt] = []
+        if node in self._memory_readers:
+            before.append(ast.Expr(call("reads_memory", self._memory_readers[node])))
+        match node:
+            case ast.FunctionDef():
+                return [self._definition(node)]
+            case ast.AsyncFunctionDef():
+                return [node]
+            case ast.ClassDef():
+                methods = [
+                    self._definition(n) if isinstance(n, ast.FunctionDef) else n for n in node.body
+                ]
+                return [changed(node, body=methods)]
+            case ast.If():
+                return [*before, self._branch(node, arms)]
+            case ast.For() | ast.While():
+                return [*before, self._loop(node)]
+            case ast.With():
+                suppresses = any(re.search("suppress|catch", ast.dump(i)) for i in node.items)
+                return [changed(node, body=self._guarded(node.body, suppresses))]
+            case ast.Try():
+                return [self._attempt(node)]
+            case ast.Match():
+                cases = [changed(case, body=self._block(case.body)) for case in node.cases]
+                return [changed(node, cases=cases)]
+            case ast.Expr() | ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return():
+                return [*before, *self._reach(node), *self._simple(node)]
+        return [node]
+
+    def _definition(self, node: ast.FunctionDef) -> ast.stmt:
+        decorators = " ".join(device_use.dotted(getattr(d, "func", d)) for d in node.decorator_list)
+        start = 0 if ast.get_docstring(node, clean=False) is None else 1
+        if _COMPILERS.search(decorators) or node.name in self._compiled or not node.body[start:]:
+            return node  # Numba and its like read the bytecode.
+        declarations = _WithoutDeclarations()
+        node.body = [declarations.visit(statement) for statement in node.body]
+        original = node.body[start:]
+        node.body[start:start] = declarations.found
+        outer, first = (self._function, self._scope), self._number
+        self._function, self._scope = node.name, Scope()
+        lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        sites.SCOPES.setdefault((self._path, node.name), []).append((lines, self._scope))
+        probed = self._guarded(original, "catch" in decorators)
+        self._function, self._scope = outer
+        if self._number == first:
+            return node
+        chooser = ast.Call(ast.Name(_CHOOSER, ast.Load()), [ast.Constant(self._file)], [])
+        both = _at(ast.If(chooser, probed, original), original[0])
+        return changed(node, body=[*node.body[: start + len(declarations.found)], both])
+
+    def _branch(self, node: ast.If, arms: list[Line]) -> ast.stmt:
+        start = len(self._scope.lines)
+        test = self._switched(node.test, self._expressions.test(node.test, arms))
+        probed = changed(node, test=test, body=self._block(node.body))
+        probed.orelse = self._block(node.orelse)
+        arms += self._scope.lines[start:]
+        if node.orelse:
+            self._scope.alternatives.append((_lines(node.body), _lines(node.orelse)))
+        return probed
+
+    def _loop(self, node: ast.For | ast.While) -> ast.stmt:
+        probed = changed(node, body=self._block(node.body), orelse=self._block(node.orelse))
+        parts = list(device_use.walk(node))
+        if isinstance(node, ast.While):
+            probed.test = self._switched(node.test, self._expressions.test(node.test, []))
+        has_jumps = any(isinstance(n, _JUMPS) for s in node.orelse for n in device_use.walk(s))
+        if any(isinstance(part, _SUSPENDS) for part in parts) or (
+            has_jumps and isinstance(node, ast.While)
+        ):
+            return probed
+        site = LoopSite(
+            self._path,
+            self._function,
+            node.lineno,
+            node.end_lineno or node.lineno,
+            is_endless=isinstance(getattr(node, "test", None), ast.Constant)
+            and not any(isinstance(part, ast.Break | ast.Return) for part in parts),
+            is_enumerated=isinstance(node, ast.For) and _is_enumerated(node.iter),
+        )
+        number = self._register(site)
+        if isinstance(node, ast.For):
+            items = call("items", number, call("mark"), self._sources(node.iter))
+            probed.iter = ast.copy_location(items, node.iter)
+            return probed
+        ends = ast.If(ast.UnaryOp(ast.Not(), probed.test), [*probed.orelse, ast.Break()], [])
+        turn = changed(probe("turn"), ctx=ast.Store())
+        body = [_at(ends, node), *probed.body]
+        return ast.copy_location(ast.For(turn, call("turns", number), body, []), node)
+
+    def _sources(self, node: ast.expr) -> ast.expr:
+        """Shows what is under `enumerate`, `zip` or a progress bar, whose length they hide."""
+        if isinstance(node, ast.Call) and node.args and _is_wrapper(node):
+            count = len(node.args) if device_use.dotted(node.func) == "zip" else 1
+            if not any(isinstance(argument, ast.Starred) for argument in node.args):
+                inner = [self._sources(argument) for argument in node.args[:count]]
+                return changed(node, args=[*inner, *node.args[count:]])
+        probed = self._switched(node, self._expressions.plain(node))
+        return ast.copy_location(call("source", probed), node)
+
+    def _attempt(self, node: ast.Try) -> ast.stmt:
+        catches_all = any(
+            handler.type is None or device_use.dotted(handler.type).endswith("Exception")
+            for handler in node.handlers
+        )
+        body = self._guarded(node.body, catches_all) if node.handlers else self._block(node.body)
+        known = len(self._scope.lines)
+        handlers = [changed(handler, body=self._block(handler.body)) for handler in node.handlers]
+        del self._scope.lines[known:]  # A healthy run never gets there.
+        rest = {name: self._block(getattr(node, name)) for name in ("orelse", "finalbody")}
+        return changed(node, body=body, handlers=handlers, **rest)
+
+    def _guarded(self, body: list[ast.stmt], is_caught: bool) -> list[ast.stmt]:
+        """Reports an exception that leaves work undone: a loop, or anything under a catch-all."""
+        start = len(self._scope.lines)
+        probed = self._block(body)
+        lines = self._scope.lines[start:]
+        if not is_caught and lines:
+            loops = [
+                n for s in body for n in device_use.walk(s) if isinstance(n, ast.For | ast.While)
+            ]
+            lines = [line for line in lines if any(line.line in _lines([loop]) for loop in loops)]
+        if not lines:
+            return probed
+        report = [ast.Expr(call("raised", self._register(Block(lines)))), ast.Raise()]
+        handler = ast.ExceptHandler(probe("ERRORS"), None, report)
+        return [_at(ast.Try(probed, [handler], [], []), body[0])]
+
+    def _reach(self, node: ast.stmt) -> list[ast.stmt]:
+        if not self._is_users or not device_use.could_use_device(node):
+            return []
+        line = Line(self._path, self._function, node.lineno)
+        number = sites.NUMBERS[line] = self._register(line)
+        sites.UNREACHED.add(number)
+        self._scope.lines.append(line)
+        is_first = ast.Compare(ast.Constant(number), [ast.In()], [probe("unreached")])
+        return [ast.If(is_first, [ast.Expr(call("reach", number))], [])]
+
+    def _simple(self, node: Any) -> list[ast.stmt]:
+        value, expressions = node.value, self._expressions
+        if value is None or any(isinstance(part, _SUSPENDS) for part in ast.walk(value)):
+            return [node]
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+        if isinstance(node, ast.AugAssign):
+            probed = expressions.update(node)
+        elif isinstance(node, ast.Expr):
+            probed = expressions.plain(value)
+        else:
+            probed = expressions.result(value, target)
+        statement = changed(node, value=self._switched(value, probed))
+        if not self._is_users:
+            return [statement]
+        match value:
+            case ast.Call(func=ast.Attribute(value=held, attr=how)) if how in _RESIZES and is_path(
+                held
+            ):
+                number = self._resize(held, how == "clear")
+                before = self._while_tracing(call("resizing", held))
+                return [before, statement, self._resized(number, held)]
+            case ast.List(elts=[]) if (
+                target and variable(target) and not isinstance(node, ast.AugAssign)
+            ):
+                return [statement, self._resized(self._resize(target, True), loaded(target))]
+        return [statement]
+
+    def _resize(self, held: ast.expr, empties: bool) -> int:
+        return self._register(Resize(variable(held) or Operand(Kind.OTHER), empties))
+
+    def _resized(self, number: int, held: Any) -> ast.stmt:
+        owner = ast.Constant(None) if isinstance(held, ast.Name) else held.value
+        return self._while_tracing(call("resized", number, owner, held))
+
+    def _while_tracing(self, note: ast.expr) -> ast.stmt:
+        return ast.If(ast.Name(active.TRACING, ast.Load()), [ast.Expr(note)], [])
+
+    def _switched(self, original: ast.expr, probed: ast.expr) -> ast.expr:
+        """Outside the loops that are being followed, the probes cost only this test."""
+        if probed is original:
+            return original
+        return ast.copy_location(
+            ast.IfExp(ast.Name(active.TRACING, ast.Load()), probed, original), original
+        )
+
+
+def _at(new: ast.stmt, old: ast.stmt) -> ast.stmt:
+    new.lineno = new.end_lineno = old.lineno
+    new.col_offset = new.end_col_offset = old.col_offset
+    return new
+
+
+def _lines(body: list[ast.stmt]) -> range:
+    return range(body[0].lineno, (body[-1].end_lineno or body[-1].lineno) + 1)
+
+
+def _is_wrapper(node: ast.Call) -> bool:
+    return _WRAPPERS.fullmatch(device_use.dotted(node.func).rpartition(".")[2]) is not None
+
+
+def _is_enumerated(node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call) or not node.args or not _is_wrapper(node):
+        return False
+    name = device_use.dotted(node.func)
+    return name == "enumerate" or (name != "zip" and _is_enumerated(node.args[0]))
+
+
+def _compiled_functions(tree: ast.Module) -> set[str]:
+    """The names in calls such as `numba.njit(function)`."""
+    calls = (n for n in ast.walk(tree) if isinstance(n, ast.Call))
+    return {
+        device_use.dotted(argument)
+        for node in calls
+        if _COMPILERS.search(device_use.dotted(getattr(node.func, "func", node.func)))
+        for argument in node.args
+    }
