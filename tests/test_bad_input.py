@@ -89,11 +89,14 @@ def test_usage_errors(project, words, message):
         "uncached",
     ],
 )
-def test_a_job_that_cannot_be_followed_has_no_peak(project, job, message):
+def test_a_job_that_cannot_be_followed_has_at_most_a_lower_bound(project, job, message):
     result = project.predict(job).expect("unknown")
     assert message in result.text
-    assert all(device["peak_allocated_bytes"] is None for device in result.report["devices"])
-    assert "Peak" not in result.text
+    failed_itself = result.report["problem"]["kind"] in ("exception", "exit")
+    for device in result.report["devices"]:
+        assert device["basis"] == "lower-bound"
+        assert (device["peak_allocated_bytes"] is not None) == failed_itself
+    assert "Headroom" not in result.text
 
 
 def test_a_wrapper_that_hides_the_failure_does_not_help(project):

@@ -41,7 +41,7 @@ def test_a_job_that_is_large_only_on_an_old_card_is_sent_to_a_small_new_one(proj
     )
     assert oom["smallest_card"] == result.report["advice"][0]["card"] == "rtx-3060"
     assert "with the kernels of a100-80gb" in result.text
-    assert "h100-pcie" in project.confirm_cards(result, every=False)
+    assert "rtx-3060" in project.confirm_cards(result)
 
 
 def test_the_need_is_for_the_whole_job(project):
@@ -98,6 +98,33 @@ def test_the_error_that_ends_the_job_leads_and_is_not_blamed_on_the_cache(projec
     assert [other["line"] for other in oom["survived"]] == [result.line_of("# survived")]
     assert "live memory alone goes on to need 3.42 GiB" in result.text
     assert "Survived a failed request for 3.00 GiB" in result.text
+
+
+# It counts its steps where memfit does not look, so skipping any makes it fail.
+COUNTS_ON_EVERY_STEP = """
+    import os, sys, torch
+    model = torch.nn.Linear(64, 64, device="cuda")
+    log = os.memfd_create("steps")
+    for step in range(int(sys.argv[1])):
+        model(torch.empty(8, 64, device="cuda")).sum().backward()
+        os.write(log, b".")
+    assert os.fstat(log).st_size == step + 1, "steps are missing"
+"""
+
+
+def test_a_job_that_skipping_breaks_is_run_in_full(project):
+    result = project.predict(COUNTS_ON_EVERY_STEP, args=[200]).expect("fits")
+    coverage = result.report["coverage"]
+    assert (coverage["steps_run"], coverage["complete"]) == (200, True)
+    assert coverage["skipping_failed"]
+
+
+def test_where_that_would_take_too_long_the_failure_is_explained(project):
+    result = project.predict(COUNTS_ON_EVERY_STEP, args=[10**8]).expect("unknown")
+    assert "steps are missing" in result.text
+    assert "may be the cause: --steps all tells" in result.text
+    assert result.device["basis"] == "lower-bound"
+    assert result.device["peak_allocated_bytes"] > 0
 
 
 def test_training_on_the_cpu_is_no_answer_about_the_card(project):

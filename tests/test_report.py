@@ -50,14 +50,16 @@ def test_a_small_batch_peaks_in_the_optimizer(project):
         ("gradients", result.line_of("# backward")),
     } <= lines
 
-    assert result.report["coverage"]["stopped_by"] == "settled"
-    assert 5 <= result.report["steps"] <= 8
+    coverage = result.report["coverage"]
+    assert (coverage["stopped_by"], coverage["complete"]) == ("end", True)
+    assert coverage["steps_run"] + coverage["steps_skipped"] == result.report["steps"]
+    assert coverage["steps_run"] < 12 < result.report["steps"]
     assert not result.report["tight"]
     assert result.report["assumptions"] == []
     assert "Traceback" not in result.stderr
     assert "FITS on a100-40gb" in result.text
     assert result.report["torch_version"] in result.text
-    assert (project.folder / "run.memfit").read_bytes().startswith(b"\x89memfit\n\x01")
+    assert (project.folder / "run.memfit").read_bytes().startswith(b"\x89memfit\n\x02")
 
 
 def test_a_large_batch_peaks_in_the_backward_pass(project):

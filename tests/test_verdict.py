@@ -40,6 +40,7 @@ def test_running_out_names_the_step_the_line_and_the_need(project):
     assert result.report["coverage"]["stopped_by"] == "oom"
     assert result.stdout.split() == ["step", "1", "step", "2", "step", "3"]
     assert "DOES NOT FIT on t4" in result.text
+    assert "rtx-5090" in project.confirm_cards(result)
 
 
 def test_fragmentation_is_told_from_capacity(project):
@@ -48,9 +49,11 @@ def test_fragmentation_is_told_from_capacity(project):
     pin = mebibytes(2)
     mebibytes(1400)
     """
-    oom = project.predict(job, gpu=project.card(2)).expect("oom").report["oom"]
+    result = project.predict(job, gpu=project.card(2)).expect("oom")
+    oom = result.report["oom"]
     assert (oom["cause"], oom["requested_bytes"]) == ("fragmentation", 1400 * MIB)
     assert oom["needed_bytes"] == (1200 + 1400 + 100) * MIB
+    assert project.confirm_cards(result)
 
     expandable = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     project.predict(job, gpu=project.card(2), env=expandable).expect("fits")
@@ -65,7 +68,7 @@ def test_an_error_that_the_job_catches_still_counts(project):
     """
     result = project.predict(job).expect("oom")
     assert result.report["oom"]["caught"]
-    assert result.report["oom"]["smallest_card"] is None
+    assert result.named_cards == []
     assert result.report["coverage"]["stopped_by"] == "end"
     assert "caught this error and carried on" in result.text
 
@@ -79,14 +82,17 @@ def test_a_limit_that_the_job_sets_itself_is_not_fragmentation(project):
     oom = result.report["oom"]
     assert (oom["cause"], oom["own_limit"], oom["needed_bytes"]) == ("capacity", True, None)
     assert result.device["basis"] == "lower-bound"
+    assert result.named_cards == []
 
 
 @pytest.mark.parametrize(("spare", "verdict", "tight"), [(150, "fits", True), (50, "oom", False)])
 def test_the_context_takes_its_share(project, spare, verdict, tight):
     job = f"{MEBIBYTES}\n    mebibytes({2048 - spare})"
-    result = project.predict(job, gpu=project.card(2)).expect(verdict)
+    result = project.predict(job, "--strict", gpu=project.card(2))
+    assert (result.report["verdict"], result.code) == (verdict, 3 if tight else 1)
     assert result.report["tight"] == tight
     assert ("TIGHT" in result.text) == tight
+    assert tight or project.confirm_cards(result)
 
 
 def test_a_leak_is_projected_to_the_step_that_a_full_run_reaches(project):
@@ -95,22 +101,23 @@ def test_a_leak_is_projected_to_the_step_that_a_full_run_reaches(project):
         model = torch.nn.Linear(256, 256).cuda()
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
         history = []
-        for step in range(100_000):
+        for step in range(2500):
             output = model(torch.empty(700, 256, device="cuda"))  # leaks
             output.sum().backward()
             optimizer.step()
             history.append(output.detach())
         """
     card = project.card(2)
-    projected = project.predict(job, gpu=card).expect("grows")
+    projected = project.predict(job, "--steps", 500, gpu=card).expect("grows")
     growth = projected.report["growth"]
     assert growth["bytes_per_step"] == 700 * 256 * 4
     assert growth["line"] == projected.line_of("# leaks")
-    assert projected.report["steps"] == 500
+    assert projected.named_cards == []
 
     reached = project.predict(job, "--steps", "all", gpu=card).expect("oom")
     assert growth["oom_at_step"] == pytest.approx(reached.report["oom"]["step"], rel=0.05)
     assert reached.report["oom"]["step"] > 1500
+    assert project.confirm_cards(reached)
 
 
 def test_logged_losses_that_keep_their_graphs_grow(project):
@@ -130,6 +137,8 @@ def test_logged_losses_that_keep_their_graphs_grow(project):
     assert growth["bytes_per_step"] == pytest.approx(1024 * (512 + 64) * 4, rel=0.001)
     assert growth["line"] == result.line_of("# holds")
     assert f"runs out near step {growth['oom_at_step']:,}" in result.text
+    assert result.named_cards == []
+    assert "fits" not in [entry["verdict"] for entry in result.report["advice"]]
 
 
 def test_a_rare_long_sample_is_followed_to_its_step(project):
@@ -147,6 +156,7 @@ def test_a_rare_long_sample_is_followed_to_its_step(project):
     assert (oom["step"], oom["line"], oom["cause"]) == (43, result.line_of("# fails"), "capacity")
     assert result.device["peak"]["input_shapes"] == [[8, 400_000, 80]]
     assert "inputs 8x400000x80" in result.text
+    assert project.confirm_cards(result)
 
 
 def test_streams_give_the_reserve_for_prompt_and_for_lagging_events(project):

@@ -41,7 +41,12 @@ class Adviser {
       candidates.push_back(std::move(*bound));
     }
     for (const Candidate& candidate : candidates) {
-      offer(judge(candidate.change, trials_.run({&candidate.edit}, trials_.settings())));
+      Figures after = trials_.run({&candidate.edit}, trials_.settings());
+      if (frees_skipped_growth(candidate)) {
+        after.verdict.reset();
+        after.stops_growth = true;
+      }
+      offer(judge(candidate.change, after));
     }
     if (failing(before_)) {
       if (std::ranges::none_of(advice_, solves)) {
@@ -59,6 +64,17 @@ class Adviser {
   }
 
   static bool solves(const Advice& advice) { return advice.fixes || advice.after.stops_growth; }
+
+  // A replay frees only what the iterations that ran have kept. The change would free what the
+  // skipped ones keep too.
+  [[nodiscard]] bool frees_skipped_growth(const Candidate& candidate) const {
+    return failing(before_) && timeline_.iterations_skipped > 0 && question_.growth_line &&
+           candidate.change.when == When::after_step &&
+           std::ranges::any_of(candidate.edit.inserted, [&](const Insertion& freed) {
+             return timeline_.stacks.locate(trace_.tensors[freed.tensor].stack) ==
+                    question_.growth_line;
+           });
+  }
 
   // Whatever makes the job fit comes first, with the least work first. The rest go by their saving,
   // and bounds come last.

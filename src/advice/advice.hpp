@@ -64,8 +64,9 @@ struct Question {
   std::optional<Bytes> overhead;
   Bytes communication = 0;  // The part of the overhead that any other card would have too.
   bool leaks = false;       // The report names growth.
-  bool outgrows = false;    // That growth fills the card, later than the recording shows.
-  bool whole = true;        // The recording covers the job, and its sizes hold on any card.
+  std::optional<Location> growth_line;
+  bool outgrows = false;  // That growth fills the card, later than the recording shows.
+  bool whole = true;      // The recording covers the job, and its sizes hold on any card.
   bool several_cards = false;
   /// A card that holds the job, by a run with its own kernels.
   std::optional<std::pair<std::string, Figures>> elsewhere;

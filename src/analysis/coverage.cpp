@@ -92,6 +92,9 @@ void add_rank(Coverage& coverage, const Ending& rank) {
   if (const std::optional<Shortfall> shortfall = cut_short_by(rank)) {
     coverage.shortfalls.insert(*shortfall);
   }
+  if (process.idle_since_raised && rank.stopped_by == StoppedBy::end) {
+    coverage.shortfalls.insert(Shortfall::caught_error);
+  }
   coverage.backward_seen |= process.backward_seen;
   coverage.evaluation_seen |= process.evaluation_seen;
   coverage.reserve_is_lower_bound |= process.skipped_other_sizes;

@@ -27,14 +27,16 @@ enum class Shortfall : std::uint8_t {
   stopped_early,  // A recording in format 1, from when memfit stopped a job once its steps
                   // repeated.
   snapshot,       // It holds a part of a job's history, and does not say which.
+  caught_error,   // The job caught an error, and never called its model again.
   unreached,
   doubt,
   projected_growth,  // It fits, but not with room for copies of it.
 };
 
 inline constexpr std::array kShortfallNames = {
-    "step_limit", "time_budget",   "timeout",  "interrupted", "error", "oom",
-    "overflow",   "stopped_early", "snapshot", "unreached",   "doubt", "projected_growth"};
+    "step_limit", "time_budget", "timeout",         "interrupted", "error",
+    "oom",        "overflow",    "stopped_early",   "snapshot",    "caught_error",
+    "unreached",  "doubt",       "projected_growth"};
 
 struct UnreachedReport {
   std::optional<Location> location;

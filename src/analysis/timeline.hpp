@@ -114,6 +114,7 @@ struct Timeline {
   std::set<std::pair<StackId, Doubt>> doubts;
   std::map<StackId, record::SampledData> sampled_data;
   std::vector<record::Raised> raised;
+  bool idle_since_raised = false;  // No phase has used the device since the last of those.
   std::vector<FailedRequest> failed_requests;
   std::optional<std::pair<record::Gap, Position>> gap;  // The first.
   std::map<std::pair<std::string, StackId>, std::uint64_t> assumptions;

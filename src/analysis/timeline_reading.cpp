@@ -77,7 +77,11 @@ class Builder {
   void on(const record::ReachedLine& line) { timeline_.unreached.erase(line.stack); }
   void on(const record::DoubtfulLoop& loop) { timeline_.doubts.emplace(loop.loop, loop.doubt); }
   void on(const record::SampledData& data) { timeline_.sampled_data[data.stack] = data; }
-  void on(const record::Raised& raised) { timeline_.raised.push_back(raised); }
+
+  void on(const record::Raised& raised) {
+    timeline_.raised.push_back(raised);
+    timeline_.idle_since_raised = true;
+  }
 
   void on(const record::Property& fact) {
     timeline_.properties[fact.key].push_back(fact.value);
@@ -106,6 +110,7 @@ class Builder {
     timeline_.last_stack = allocation.stack;
     allocated_since_call_ = timeline_.phases_seen;
     timeline_.phases_used_device = timeline_.phases_used_device || !open_.empty();
+    timeline_.idle_since_raised = timeline_.idle_since_raised && open_.empty();
     // A pass without gradients inside a training phase is checkpointing, not evaluation. One before
     // the first update runs without the optimizer's state, and so needs less than later ones.
     const bool evaluating = open_.size() == 1 && allocation.phase == Phase::inference &&

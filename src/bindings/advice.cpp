@@ -44,6 +44,14 @@ nb::dict convert(const advice::Advice& advice) {
   return out;
 }
 
+std::optional<Location> location_of(const nb::object& place) {
+  if (place["file"].is_none()) {
+    return std::nullopt;
+  }
+  return Location{nb::cast<std::string>(place["file"]), nb::cast<std::uint32_t>(place["line"]),
+                  nb::cast<std::string>(place["function"])};
+}
+
 // The report's smallest card, with the figures of the run on other kernels. A replay of this
 // recording cannot speak for that card.
 std::optional<std::pair<std::string, advice::Figures>> card_with_other_kernels(
@@ -84,6 +92,7 @@ nb::list advise(const std::filesystem::path& recording, const nb::dict& report,
       .overhead = figure("overhead_bytes"),
       .communication = figure("communication_bytes").value_or(0),
       .leaks = leaks,
+      .growth_line = leaks ? location_of(report["growth"]) : std::nullopt,
       .outgrows = nb::cast<std::string>(report["verdict"]) == "grows" ||
                   (leaks && !oom.is_none() && !covered),
       .whole = covered && !nb::cast<bool>(report["job"]["sizes_by_memory"]),

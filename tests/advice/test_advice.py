@@ -127,7 +127,7 @@ def test_only_freeing_the_leak_stops_growth(project):
     first, *others = result.report["advice"]
     assert (first["when"], first["line"]) == ("after_step", result.line_of("# the call"))
     assert (first["stops_growth"], first["verdict"], first["fixes"]) == (True, None, False)
-    assert "Stops the growth, unless the job needs what it keeps" in result.text
+    assert "Stops that growth, unless the job needs what it keeps" in result.text
     assert all(entry["verdict"] == "grows" for entry in others)
     follow(project, "collecting.py", first | {"verdict": "fits"})
 

@@ -46,7 +46,8 @@ def show(browser, tmp_path):
 
 def test_it_opens_with_the_verdict_and_the_peak(browser, show):
     show(training().snapshot(), "--gpu", "t4")
-    assert browser.text("h1").startswith("FITS on t4")
+    assert browser.text("h1").startswith("FITS, BUT INCOMPLETE on t4")
+    assert "only a part of a job's history" in browser.text(".verdict dl")
     assert "The peak, step 2, backward pass train.py:11" in browser.text("#readout")
     assert "allocated 500.0 MiB" in browser.text("#readout")
     assert "model.py:5 · 200.0 MiB" in browser.text("#flame")

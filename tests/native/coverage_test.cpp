@@ -115,6 +115,16 @@ TEST(Coverage, ACaughtErrorIsUnknownBeforeTheFirstStepAndIncompleteAfter) {
   }
 }
 
+TEST(Coverage, ACaughtErrorDoesNoHarmIfTheJobGoesOn) {
+  for (const bool goes_on : {false, true}) {
+    RecordedJob job;
+    job.step();
+    job.write(record::Raised{"KeyError", "", 7});
+    job.step(goes_on ? kMiB : 0);
+    EXPECT_EQ(job.report().coverage.complete(), goes_on);
+  }
+}
+
 TEST(Coverage, AJobThatRaisesKeepsWhatWasSeen) {
   RecordedJob job;
   job.step(kGiB);

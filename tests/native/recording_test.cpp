@@ -58,6 +58,18 @@ TEST(Recording, FormatOneOpensWhole) {
   EXPECT_EQ(usage.location.value().line, 7);
 }
 
+TEST(Recording, FormatTwoOpensWhole) {
+  const Report report = judge({{TEST_DATA "/format-2.memfit"}, 0}, std::nullopt, Catalogue({}));
+  const Coverage& coverage = report.coverage;
+  EXPECT_EQ(report.steps, 1'000'000);
+  EXPECT_LT(coverage.steps_run, 20);
+  EXPECT_EQ(coverage.planned.value().count, 1'000'000);
+  EXPECT_EQ(coverage.caught_errors.at(0).location.value().line, 9);
+  EXPECT_EQ(coverage.shortfalls, std::set{Shortfall::caught_error});
+  EXPECT_EQ(report.devices.at(0).usage.value().at_peak[static_cast<int>(Category::optimizer)],
+            8 * kMiB);
+}
+
 TEST(Recording, ForeignAndNewerFilesAreNamed) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "not a memfit recording", error_for(""));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "not a memfit recording", error_for("{\"schema\": 1}"));

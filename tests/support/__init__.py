@@ -9,8 +9,6 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from memfit import _cards
-
 ROOT = Path(__file__).parents[2]
 JOBS = ROOT / "tests" / "jobs"
 MIB = 1 << 20
@@ -116,19 +114,16 @@ class Project:
         result.script = script
         return result
 
-    def confirm_cards(self, result, *flags, every=True, **options):
+    def confirm_cards(self, result, *flags, **options):
         """Predicts a result's script again on the cards that it names, and expects it to fit.
 
-        With `every=False`, a card is left out if a smaller one of its architecture is named, and it
-        is neither the smallest card nor in the advice.
+        Each card takes a run, so of the list only the card with least to spare is tried, unless
+        MEMFIT_TEST_EVERY_CARD is set. Returns the cards that were tried.
         """
-        names = result.named_cards
-        if not every:
-            find, smallest = _cards.catalogue().find, {}
-            for name in sorted(names, key=lambda name: find(name).total_bytes):
-                smallest.setdefault(find(name).capability, name)
-            urged = dataclasses.replace(result, report=result.report | {"cards": []}).named_cards
-            names = list(dict.fromkeys([*smallest.values(), *urged]))
+        cards = sorted(result.report["cards"], key=lambda card: card["headroom_bytes"])
+        if not os.environ.get("MEMFIT_TEST_EVERY_CARD"):
+            cards = cards[:1]
+        names = dataclasses.replace(result, report=result.report | {"cards": cards}).named_cards
         for name in names:
             self.predict(result.script, *flags, gpu=name, **options).expect("fits")
         return names

@@ -63,7 +63,7 @@ def _action(entry: Entry) -> str:
 
 def _outcome(entry: Entry) -> str:
     if entry["stops_growth"]:
-        return "Stops the growth, unless the job needs what it keeps"
+        return "Stops that growth, unless the job needs what it keeps"
     cut_short = entry["basis"] == "lower-bound"
     least = "at least " if entry["bound"] or cut_short else ""
     if entry["peak_total_bytes"] is not None:

@@ -52,6 +52,8 @@ def _shortfalls(report: Report, coverage: Coverage) -> Iterator[Row]:
         yield "Stopped", stopped
     for error in coverage["caught_errors"][:_ERRORS_SHOWN]:
         yield "Error", f"the job caught {_error(error)}"
+    if "caught_error" in coverage["reasons"] and not coverage["unreached"]:
+        yield "Not reached", "whatever that error cut short: the job never called its model again"
     for reason, why in _UNREACHED.items():
         if lines := [line for line in coverage["unreached"] if line["reason"] == reason]:
             yield "Not reached", f"{places(lines, 8)}: {why}"

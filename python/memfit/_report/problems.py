@@ -81,7 +81,7 @@ def may_come_from_skipping(report: dict[str, Any]) -> bool:
         failed = problem["kind"] in _FAILURES_OF_THE_JOB
     else:
         abandoned = any(line["reason"] == "abandoned" for line in coverage["unreached"])
-        failed = abandoned and not report["oom"]
+        failed = (abandoned or "caught_error" in coverage["reasons"]) and not report["oom"]
     return bool(failed and coverage["iterations_skipped"])
 
 
