@@ -38,6 +38,19 @@ def test_a_job_that_fails_for_another_reason_gives_no_value(project):
     assert "not that one" in result.text
 
 
+def test_a_value_that_was_only_seen_to_fit_so_far_is_not_called_the_largest(project):
+    job = f"""{JOB}
+    model = torch.nn.Linear(8, 8, device="cuda")
+    for _ in range(100):
+        model(torch.empty(8, device="cuda")).sum().backward()
+    """
+    flags = ["--largest", "rows=2..2", "--steps", 3, "--strict"]
+    result = project.predict(job, *flags, args=["--rows={rows}"])
+    found = result.report["largest"]
+    assert (found["value"], found["complete"], result.code) == (2, False, 3)
+    assert "LARGEST SO FAR rows=2" in result.text
+
+
 @pytest.mark.parametrize(
     ("values", "gpu", "cause"),
     [

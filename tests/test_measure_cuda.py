@@ -100,8 +100,14 @@ def test_a_measurement_gives_the_report_of_a_prediction(project, tmp_path):
     own = ("basis", "overhead_range_bytes")
     for key in predicted.device.keys() - own:
         assert measured.device[key] == predicted.device[key], key
-    for key in ("verdict", "steps", "growth", "coverage"):
+    for key in ("verdict", "steps"):
         assert measured.report[key] == predicted.report[key], key
+    # Only a prediction knows the job's length. A measurement may be a short trial of a longer job.
+    for key in predicted.report["coverage"]:
+        if not key.startswith("steps_planned"):
+            assert measured.report["coverage"][key] == predicted.report["coverage"][key], key
+    assert measured.report["growth"]["oom_at_step"] > measured.report["steps"]
+    assert measured.report["growth"] | {"oom_at_step": None} == predicted.report["growth"]
     assert measured.report["growth"]["bytes_per_step"] >= 3 * MIB
 
 

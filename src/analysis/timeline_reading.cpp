@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/number.hpp"
+#include "analysis/workers.hpp"
 #include "recording/reader.hpp"
 
 namespace memfit {
@@ -312,26 +313,6 @@ class Builder {
   std::string input_shapes_;
   Stage idle_stage_ = Stage::setup;
 };
-
-// Every job has tensors on the CPU. Beside an accelerator's, they matter only if they are most of
-// the work or may be what ended the job.
-bool cpu_is_a_side_show(const Timeline& timeline) {
-  const auto cpu = timeline.devices.find(kCpuDevice);
-  if (cpu == timeline.devices.end() || cpu->second.card.kind != DeviceKind::cpu) {
-    return false;
-  }
-  Bytes accelerators = 0;
-  for (const auto& [index, device] : timeline.devices) {
-    accelerators += index == kCpuDevice ? 0 : device.peak_allocated;
-  }
-  const bool larger = cpu->second.peak_allocated > accelerators;
-  const bool failed = std::ranges::any_of(timeline.failed_requests, [](const auto& failure) {
-    return failure.request.device == kCpuDevice;
-  });
-  const bool worked = larger && cpu->second.peak.stage != Stage::setup;
-  const bool suspect = larger && !timeline.exit_status;
-  return accelerators > 0 && !failed && !worked && !suspect;
-}
 
 }  // namespace
 

@@ -69,4 +69,22 @@ std::vector<Timeline> one_for_each_rank(std::vector<Timeline> processes) {
   return chosen;
 }
 
+bool cpu_is_a_side_show(const Timeline& timeline) {
+  const auto cpu = timeline.devices.find(kCpuDevice);
+  if (cpu == timeline.devices.end() || cpu->second.card.kind != DeviceKind::cpu) {
+    return false;
+  }
+  Bytes accelerators = 0;
+  for (const auto& [index, device] : timeline.devices) {
+    accelerators += index == kCpuDevice ? 0 : device.peak_allocated;
+  }
+  const bool larger = cpu->second.peak_allocated > accelerators;
+  const bool failed = std::ranges::any_of(timeline.failed_requests, [](const auto& failure) {
+    return failure.request.device == kCpuDevice;
+  });
+  const bool worked = larger && cpu->second.peak.stage != Stage::setup;
+  const bool suspect = larger && !timeline.exit_status;
+  return accelerators > 0 && !failed && !worked && !suspect;
+}
+
 }  // namespace memfit

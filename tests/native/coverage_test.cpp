@@ -225,7 +225,7 @@ TEST(ProjectedGrowth, AFitIsCompleteOnlyWithRoomForCopies) {
 }
 
 TEST(ProjectedGrowth, TooMuchGrowsAtTheStepThatFillsTheCard) {
-  const Report report = with_projected(1000 * 40 * kMiB);
+  const Report report = with_projected(40 * kMiB * 1000);
   EXPECT_EQ(report.verdict, Verdict::grows);
   EXPECT_EQ(report.growth.value().per_step, 40 * kMiB);
   EXPECT_EQ(report.growth->oom_at_step, 998);

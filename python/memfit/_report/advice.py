@@ -85,6 +85,8 @@ def _gain(entry: Entry) -> str:
     saved, freed = entry["saving_bytes"], entry["allocated_saving_bytes"]
     most = "at most " if entry["bound"] else ""
     if entry["kind"] == "card":
+        if freed > saved / 2 > entry["peak_reserved_bytes"] / 100:
+            return f"saves {size(saved)} with that card's kernels, and "
         squeezed = saved > entry["peak_reserved_bytes"] / 100
         return f"gives up {size(saved)} of cache, and " if squeezed else ""
     if max(saved, freed) <= 0:
