@@ -52,10 +52,11 @@ def test_every_collective_gives_true_integers_and_one_loss(project):
 @pytest.mark.parametrize(
     ("kind", "share"), [("ddp", 1), ("fsdp1", 2), ("tensor", 2), ("pipeline", 2)]
 )
-def test_each_kind_of_parallelism_settles_with_its_share_of_the_weights(project, kind, share):
+def test_each_kind_of_parallelism_ends_with_its_share_of_the_weights(project, kind, share):
     report = torchrun(project, 2, PARALLEL, kind).expect("fits").report
     assert [device["rank"] for device in report["devices"]] == [0, 1]
-    assert report["coverage"]["stopped_by"] == "settled"
+    assert report["coverage"]["complete"]
+    assert report["coverage"]["steps_run"] < 20
     assert report["writes"] == []
     for device in report["devices"]:
         assert device["at_peak"]["parameters"] == pytest.approx(WEIGHTS / share, rel=0.01)

@@ -29,7 +29,7 @@ def coverage(result):
     return result.report["steps"], covered["step_kind"], covered["stopped_by"]
 
 
-def test_inference_settles_even_if_the_job_swallows_the_stop(project):
+def test_an_endless_loop_is_stopped_once_it_shows_nothing_new(project):
     job = f"""{SETUP}
     while True:
         try:
@@ -39,7 +39,11 @@ def test_inference_settles_even_if_the_job_swallows_the_stop(project):
             pass
     """
     result = project.predict(job).expect("fits")
-    assert coverage(result) == (6, "forward", "settled")
+    assert coverage(result)[1:] == ("forward", "settled")
+    assert result.report["coverage"]["complete"]
+    assert result.report["coverage"]["steps_run"] < 10
+    limited = project.predict(job, "--steps", 3).expect("fits")  # The job swallows the stop.
+    assert coverage(limited) == (3, "forward", "limit")
 
 
 def test_evaluating_first_does_not_hide_the_training(project):
@@ -56,7 +60,7 @@ def test_evaluating_first_does_not_hide_the_training(project):
         print(step + 1)
     """
     result = project.predict(job).expect("fits")
-    assert coverage(result) == (result.printed + 1, "optimizer", "settled")
+    assert coverage(result) == (100, "optimizer", "end")
     assert result.report["coverage"]["evaluation_seen"]
     assert result.device["peak_allocated_bytes"] > 2 * GIB
 
@@ -74,18 +78,18 @@ def test_a_later_stage_of_a_pipeline_is_reached(project):
     assert result.device["peak_allocated_bytes"] > GIB
 
 
-def test_varying_shapes_run_to_the_limit_with_workers(project):
+def test_varying_shapes_from_workers_are_followed_to_the_end(project):
     job = f"""{SETUP}
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for rows in torch.utils.data.DataLoader(range(1, 9999), num_workers=2, pin_memory=True):
+    for rows in torch.utils.data.DataLoader(range(1, 600), num_workers=2, pin_memory=True):
         forward(int(rows) * 37 % 101 + 1).backward()
         optimizer.step()
     """
     result = project.predict(job).expect("fits")
-    assert coverage(result) == (500, "optimizer", "limit")
+    assert coverage(result) == (599, "optimizer", "end")
     assert result.report["growth"] is None
-    assert "WARNING Stopped at the limit of 500 steps" in result.text
-    assert "No evaluation was seen" in result.text
+    assert result.report["coverage"]["complete"]
+    assert result.device["peak"]["input_shapes"] == [[101, 64]]
 
 
 def test_an_optimizer_that_never_steps_is_said_loudly(project):

@@ -82,7 +82,7 @@ def test_a_compiled_optimizer_still_makes_steps_and_constants_keep_their_values(
             step(torch.empty(64, 256, device="cuda"))
         """
     result = project.predict(job).expect("fits")
-    assert result.report["coverage"]["stopped_by"] == "settled"
+    assert result.report["coverage"]["complete"]
     assert " WARNING " not in result.text
 
 

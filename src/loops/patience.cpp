@@ -3,6 +3,8 @@
 namespace memfit::loops {
 namespace {
 
+constexpr std::uint64_t kCheapRequests = 20'000;  // Mostly a second or two.
+constexpr double kCheapSeconds = 8;
 constexpr double kShareForDoubts = 0.1;
 constexpr double kShareForGrowth = 0.05;
 // Enough for most windows and caches to fill up, after which they no longer look like leaks.
@@ -14,6 +16,11 @@ bool ends_within(const Patience::Standing& loop, double seconds) {
 }
 
 }  // namespace
+
+bool Patience::is_cheap(const Standing& loop, std::uint64_t requests) {
+  return requests > 0 && requests < kCheapRequests &&
+         static_cast<double>(loop.runs) * loop.mean_seconds < kCheapSeconds;
+}
 
 bool Patience::with_doubt(const Standing& loop) {
   if (ends_within(loop, (budget_ - loop.job_seconds) / 2)) {

@@ -9,9 +9,6 @@ namespace memfit::loops {
 /// One for the whole job.
 class Patience {
  public:
-  /// Cheap work is counted in requests, which makes it the same in every run: a second or two.
-  static constexpr std::uint64_t kCheapRequests = 30'000;
-
   /// Where a loop stands after an iteration that really ran.
   struct Standing {
     double job_seconds = 0;   // Since the job began to use the device.
@@ -23,6 +20,9 @@ class Patience {
 
   explicit Patience(double budget_seconds) : budget_(budget_seconds) {}
 
+  /// Whether a loop has cost so little that it may as well run on. That is counted in requests,
+  /// which are the same in every run, unless they are very slow.
+  static bool is_cheap(const Standing& loop, std::uint64_t requests);
   /// For a loop that may hide something: it runs to its end if that takes at most half of the time
   /// that is left. Loops that would take longer share a tenth of the budget.
   bool with_doubt(const Standing& loop);

@@ -44,7 +44,7 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
 
   const bool new_model = !std::ranges::includes(models_, seen.models);
   models_.insert(seen.models.begin(), seen.models.end());
-  const bool contradicts = histories_[where].contradicts(turn.sizes, seen);
+  const bool contradicts = !turn.trusted && histories_[where].contradicts(turn.sizes, seen);
   const bool disturbed = contradicts && turn.previous != turn.path && follows;
   succession.disturbs = disturbed;
   const bool rose = kept_ - kept_at_sizes_ > static_cast<std::int64_t>(peak_) / kOutdated;
@@ -71,6 +71,7 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   follow_ups_ = is_record && !last_was_record_ && !history.uniform() ? kMostFollowUps
                 : leaves_much && follow_ups_ > 0                     ? follow_ups_ - 1
                                                                      : 0;
+  follow_ups_ = turn.trusted ? 0 : follow_ups_;
   last_was_record_ = is_record;
   runs_at_this_reserve_ = seen.reserve_rose ? 0 : runs_at_this_reserve_ + 1;
   requests_ += seen.requests;
@@ -91,11 +92,12 @@ bool SkipRule::ready(const Patience::Standing& standing, Conditions conditions,
       (!varied() && !grows() && collected_ == 0 && runs_at_this_reserve_ < kRunsAtOneReserve)) {
     return false;
   }
-  const bool is_cheap = requests_ < Patience::kCheapRequests && requests_ > 0;
+  const bool is_cheap = Patience::is_cheap(standing, requests_);
   const auto histories = histories_ | std::views::values;
-  const bool noisy = std::ranges::any_of(histories, [](const SizeHistory& history) {
-    return history.noisy() && history.trend() == 0;
-  });
+  const bool noisy =
+      !last_->trusted && std::ranges::any_of(histories, [](const SizeHistory& history) {
+        return history.noisy() && history.trend() == 0;
+      });
   if ((last_->blind && runs_ < kRunsOfBlindInputs) ||
       (is_cheap && (last_->blind || noisy || conditions != Conditions::known))) {
     return false;
@@ -109,8 +111,9 @@ bool SkipRule::ready(const Patience::Standing& standing, Conditions conditions,
       !standing.iterations_left ||
       growth / static_cast<double>(runs_) * static_cast<double>(*standing.iterations_left) >
           static_cast<double>(peak_) / kNegligible;
-  if (matters && ((is_cheap && (grows() || collecting_runs_ >= 2)) ||
-                  (grows() && !projecting_ && patience.with_growth(standing)))) {
+  if (matters &&
+      ((is_cheap && (grows() || (collecting_runs_ >= 2 && (varied() || likes_.size() > 2)))) ||
+       (grows() && !projecting_ && patience.with_growth(standing)))) {
     return false;
   }
   projecting_ = grows();
@@ -121,7 +124,8 @@ bool SkipRule::ready(const Patience::Standing& standing, Conditions conditions,
 }
 
 std::optional<Doubt> SkipRule::find_doubt() const {
-  if (std::ranges::any_of(histories_ | std::views::values, &SizeHistory::unexplained)) {
+  if (!last_->trusted &&
+      std::ranges::any_of(histories_ | std::views::values, &SizeHistory::unexplained)) {
     return Doubt::unforeseen_sizes;
   }
   const bool close = room_ && is_close(*room_ - headroom().value_or(0), *room_);
@@ -165,8 +169,14 @@ Decision SkipRule::judge(Path previous, Path path, const Sizes& previous_sizes,
   const std::size_t when_uniform = previous != path ? 1
                                    : has_wavered_   ? kRunsOfVaryingSizes
                                                     : kUniformRuns;
-  const bool too_few = history.runs() < (history.uniform() ? when_uniform : kRunsOfVaryingSizes);
-  if (!is_settled(previous, path) || too_few || (history.trend() > 0 && previous != path)) {
+  // Sizes that have explained the common path are trusted on the others.
+  const bool is_tried = std::ranges::any_of(histories_ | std::views::values, [](const auto& other) {
+    return other.runs() >= kRunsOfVaryingSizes;
+  });
+  const std::size_t when_varied = is_tried && previous != path ? 2 : kRunsOfVaryingSizes;
+  const bool too_few = history.runs() < (history.uniform() ? when_uniform : when_varied);
+  const bool is_unsure = too_few || (history.trend() > 0 && previous != path);
+  if (!is_settled(previous, path) || (is_unsure && !last_->trusted)) {
     return run;
   }
   switch (history.novelty(sizes, previous_sizes)) {
@@ -200,7 +210,7 @@ Stretch SkipRule::stretch(Bytes reserved, bool real) const {
     stretch.growth = real ? std::max(std::min(spare, unreserved) / 3, spare / 16) : spare;
   }
   for (const SizeHistory& history : histories_ | std::views::values) {
-    if (const double trend = history.trend(); trend > 0) {
+    if (const double trend = history.trend(); trend > 0 && !last_->trusted) {
       const double to_the_limit = left ? static_cast<double>(spare) / trend / 4 : 1e18;
       stretch.iterations = std::min(
           {stretch.iterations, last_->index + 1, static_cast<std::uint64_t>(to_the_limit)});

@@ -25,7 +25,8 @@ struct Turn {
   Path path = 0;
   Sizes sizes;
   bool ran_new_code = false;  // Lines of the user's that had never run, so anything may differ now.
-  bool blind = false;         // Its input says nothing about its size, as with a file's name.
+  bool trusted = false;  // Earlier runs of the loop have shown that its sizes explain its need.
+  bool blind = false;    // Its input says nothing about its size, as with a file's name.
 };
 
 /// python/memfit/_pytorch/loops/rule.py mirrors this enumeration and the next.

@@ -13,7 +13,7 @@ def train(project, *args):
     command = [*LAUNCH, "--main_process_port", 0, "--rdzv_backend", "c10d", JOB, *args]
     result = project.run("--gpus", 2, "--", *command, env={"HF_HUB_OFFLINE": 1})
     result.expect("fits")
-    assert result.report["coverage"]["stopped_by"] == "settled"
+    assert result.report["coverage"]["complete"]
     assert [device["rank"] for device in result.report["devices"]] == [0, 1]
     assert "device_read" not in result.assumed
     assert not (project.folder / "out").exists()

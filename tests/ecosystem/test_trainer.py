@@ -29,7 +29,6 @@ def test_lora_evaluates_saves_and_resumes_and_real_checkpoints_stay(predict, pro
     assert not (project.folder.parent / "hugging-face").exists()
     assert found["evaluated"] == [2, 4, 6]
     assert result.report["steps"] == 6  # Twelve batches, and none run again after resuming.
-    assert not result.assumed & {"early_evaluation", "early_save"}
 
     assert at_peak["parameters"] == found["weights"]
     assert at_peak["gradients"] == found["adapters"]
@@ -40,14 +39,13 @@ def test_lora_evaluates_saves_and_resumes_and_real_checkpoints_stay(predict, pro
     assert 4 <= at_peak["activations"] / (batch * tokens * 32000) <= 6.5
 
 
-def test_sft_settles_after_one_save(predict):
+def test_sft_is_followed_through_its_epochs_and_saves(predict):
     result = predict("sft").expect("fits")
     weights, at_peak = result.printed["weights"], result.device["at_peak"]
-    assert result.report["coverage"]["stopped_by"] == "settled"
-    assert result.report["steps"] < 15
-    assert saved_steps(result) == [3]
-    assert "early_save" in result.assumed and "early_evaluation" not in result.assumed
-    assert "No evaluation was seen" in result.text
+    assert result.report["coverage"]["complete"]
+    assert result.report["steps"] == 1000
+    assert result.report["coverage"]["steps_run"] < 100
+    assert sorted(saved_steps(result)) == [500, 1000]
     assert result.device["peak"]["input_shapes"][0] == [8, 512]
     assert at_peak["parameters"] == weights
     assert at_peak["optimizer"] == pytest.approx(2 * weights, rel=0.01)
@@ -57,7 +55,7 @@ def test_sft_settles_after_one_save(predict):
 def test_qlora_with_liger_and_8_bit_adam_is_put_in_the_right_categories(predict):
     result = predict("qlora").expect("fits")
     found, at_peak = result.printed, result.device["at_peak"]
-    assert result.report["coverage"]["stopped_by"] == "settled"
+    assert result.report["coverage"]["complete"]
     assert at_peak["parameters"] == pytest.approx(found["weights"], rel=0.02)
     assert at_peak["optimizer"] == pytest.approx(2 * found["adapters"] / 4, rel=0.1)
     # One fp32 scale for each 64 weights.
@@ -75,30 +73,16 @@ def test_a_distant_evaluation_that_holds_the_peak_is_reached(predict, flags):
     assert 1.8 * LOGITS < result.device["peak_allocated_bytes"] < 2 * LOGITS + 512 * MIB
     assert at_peak["optimizer"] == pytest.approx(2 * at_peak["parameters"], rel=0.01)
     assert result.report["coverage"]["evaluation_seen"]
-    assert result.report["steps"] < 15
-    assert saved_steps(result) == [3]
-    assert "evaluation was brought forward" in result.text
-
-
-def test_an_evaluation_that_is_due_soon_runs_out_of_memory_at_its_own_step(predict, project):
-    result = predict("evaluation", "--every", 12, project=project, gpu=project.card(3))
-    failure = result.expect("oom").report["oom"]
-    assert (failure["step"], failure["line"]) == (13, result.line_of("# train"))
-    assert failure["needed_bytes"] > 2 * LOGITS
-    assert "early_evaluation" not in result.assumed
+    assert result.report["steps"] == 20000
+    assert result.report["coverage"]["steps_run"] < 150
+    assert result.device["peak"]["step"] in (5001, 20001)
 
 
 def test_a_distant_evaluation_that_does_not_fit_is_found_and_sized(predict, project):
     result = predict("evaluation", "--every", 5000, project=project, gpu=project.card(3))
-    assert result.expect("oom").report["oom"]["needed_bytes"] > 2 * LOGITS
-    assert "evaluation was brought forward" in result.text
-
-
-def test_a_save_waits_for_an_evaluation_that_is_due_soon(predict):
-    result = predict("evaluation", "--every", 12).expect("fits")
-    assert result.device["peak"]["step"] == 13
-    assert saved_steps(result) == [12]
-    assert "early_evaluation" not in result.assumed
+    failure = result.expect("oom").report["oom"]
+    assert (failure["step"], failure["line"]) == (5001, result.line_of("# train"))
+    assert failure["needed_bytes"] > 2 * LOGITS
 
 
 def test_early_stopping_on_the_loss_does_not_end_the_run(predict):

@@ -29,6 +29,8 @@ _NOTES = {
     "bulk_read": "Assumed: large tensors that the job copied from the GPU{at} were zeros.",
     "data_order": "Assumed: the order of the data does not matter. Initialising the weights was "
     "skipped, so the random numbers{at} differ from the real run's.",
+    "loop_left": "Assumed: a loop{at} ends at some time. It showed nothing new and no end that "
+    "memfit could foresee, so it was left, and the real run has another number of steps.",
     "reads_free_memory": "The job read how much memory the card has{at}. If it sizes anything by "
     "that, its need depends on the card.",
     # Only recordings in format 1 hold these two.

@@ -129,14 +129,16 @@ MEMFIT_EXPORT void memfit_iteration_begin(Loop* loop, bool with_levels) {
 /// `path` is 0 for an iteration that tells nothing, as when it raised.
 MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::Path previous,
                                         loops::Path path, const std::int64_t* sizes,
-                                        std::size_t count, bool ran_new_code, bool blind) {
+                                        std::size_t count, bool ran_new_code, bool trusted,
+                                        bool blind) {
   const bool tells = loop->has_levels && path != 0;
   const auto [seen, live] = watcher().with_meter(
       [&](IterationMeter& meter) { return std::pair(meter.end(tells), meter.live()); });
   if (!tells) {
     return;
   }
-  loop->rule.ran({index, previous, path, sizes_from(sizes, count), ran_new_code, blind}, seen);
+  loop->rule.ran({index, previous, path, sizes_from(sizes, count), ran_new_code, trusted, blind},
+                 seen);
   loops::Patience::Standing& standing = loop->standing;
   standing.last_seconds = std::chrono::duration<double>(Clock::now() - loop->began).count();
   // The first iterations set things up, so later ones weigh more.

@@ -4,6 +4,7 @@
 #include <array>
 #include <mutex>
 
+#include "catalogue/kernels.hpp"
 #include "vgpu/job/process.hpp"
 
 namespace memfit::vgpu::nccl {
@@ -13,7 +14,6 @@ namespace {
 // receiving side and a page on the sending side, each side rounded up to 2 MiB.
 constexpr Bytes kConnection = 12 * kMiB;
 constexpr Bytes kFewestChannels = 2;
-constexpr Bytes kNvlinkChannels = 24;
 constexpr Bytes kTreeConnections = 3;
 // Further peers are on other machines, and share their buffers.
 constexpr std::size_t kPeersInMachine = 7;
@@ -31,11 +31,7 @@ struct Account {
 std::mutex accounts_mutex;
 std::array<Account, kMaxDevices> accounts;
 
-Bytes channels() {
-  const bool is_data_centre_chip = settings().capability % 10 == 0 && settings().capability <= 100;
-  const bool has_nvlink = is_data_centre_chip && settings().name.find("PCI") == std::string::npos;
-  return has_nvlink ? kNvlinkChannels : kFewestChannels;
-}
+Bytes channels() { return nccl_channels(settings().capability, settings().name); }
 
 }  // namespace
 

@@ -95,11 +95,11 @@ TEST_F(ThreeRanks, ADeathEndsTheJobAndIsNotBlamedOnThoseWhoWaited) {
   EXPECT_EQ(std::set(bystanders.begin(), bystanders.end()), (std::set<std::uint32_t>{0, 1}));
 }
 
-TEST_F(ThreeRanks, AllStopAtOneStepOnceTheLastHasSettled) {
+TEST_F(ThreeRanks, AllStopAtOneStepOnceAnyWantsTo) {
   std::vector<std::uint64_t> stops;
   for (std::uint64_t step = 1; step < 20 && stops.empty(); ++step) {
     for (std::uint32_t rank = 0; rank < 3; ++rank) {
-      if (board->step_ended(rank, step, step >= (rank == 1 ? 9 : 5))) {
+      if (board->step_ended(rank, step, rank == 1 && step >= 9)) {
         stops.push_back(step);
       }
     }

@@ -2,7 +2,8 @@
 
 docs/loops.md describes the method. The probes that `rewriting` puts into the job's code report to
 `probes`. `paths` learns from them how an iteration depends on the loop's counters, `forecast` turns
-that into a function, and `skipping` runs it in place of the iterations that src/loops/ lets it skip.
+that into a function, and `skipping` runs it in place of the iterations that src/loops/ lets it
+skip.
 """
 
 import os
@@ -14,9 +15,10 @@ SKIPS = os.environ.get("MEMFIT_VGPU_SKIP_LOOPS") == "1"
 
 def watch() -> None:
     """Once torch is there. Until then the probes do nothing."""
-    from . import active, generation, loaders
+    from . import active, free_memory, generation, loaders
 
     active.attach()
+    free_memory.watch()
     if SKIPS:
         loaders.watch()
         imports.around("transformers.generation.utils", after=generation.watch)

@@ -109,17 +109,23 @@ class Source:
                 self._iterator = itertools.repeat(args[0]).__next__
 
     def note_shared(self, depth: int) -> None:
+        # Any other iterator may be the same object in each epoch, and yet begin again.
+        iterator = self._iterator()
+        is_builtin = type(iterator).__module__ in ("builtins", "itertools")
+        is_single_use = is_builtin or not getattr(iterator, "_persistent_workers", True)
+        if not is_single_use and depth < len(active.loops) - 1:
+            return
         self._shared_from = min(depth, depth if self._shared_from is None else self._shared_from)
 
     def outlives(self, depth: int) -> bool:
-        """Whether the iterations of the loop at that depth share it, rather than each make its own."""
+        """Whether the iterations of the loop at that depth share it. If not, each has its own."""
         return self._shared_from is not None and self._shared_from <= depth
 
     def iterator(self) -> Any:
         return self._iterator()
 
     def can_look_ahead(self) -> bool:
-        """A framework's iterator tells its loop that a batch is the last as soon as that is drawn."""
+        """A framework's iterator tells its loop of the last batch as soon as that is drawn."""
         kind = type(self._iterator())
         is_plain = kind.__module__ in ("itertools", "torch.utils.data.dataloader")
         return self.function is not next or is_plain or kind.__name__.endswith("_iterator")

@@ -33,8 +33,8 @@ class _Doubt(NamedTuple):
 
 @dataclass
 class Forecast:
-    code: CodeType
-    constants: list[Any]
+    source: str = ""
+    constants: list[Any] = field(default_factory=list)
     slots: set[int] = field(default_factory=set)  # All that it reads or writes.
     stores: set[int] = field(default_factory=set)  # The job's variables that it writes.
     lists: dict[int, collecting.Growth | None] = field(default_factory=dict)  # By length's slot.
@@ -46,10 +46,11 @@ class Forecast:
     tests: int = 0  # Those that it evaluates.
     periodic_tests: int = 0
     has_sizes: bool = False
+    follows_users_code: bool = False  # That code tests or stores something that changes.
 
     def function(self, **helpers: Any) -> Callable[[dict[int, Any], dict[int, int]], int]:
         names = {"math": math, "inf": math.inf, "nan": math.nan, "c": self.constants, **helpers}
-        exec(self.code, names)
+        exec(_compiled(self.source), names)
         return names["path0"]  # type: ignore[no-any-return]
 
 
@@ -60,7 +61,7 @@ def compile_forecast(tree: Tree, depth: int, variables: Variables) -> Forecast:
     doubts: dict[int, _Doubt] = {}
     while True:
         known = len(moving), len(doubts)
-        forecast = _Compiler(depth, variables, moving, doubts).compile(tree)
+        forecast = _Compiler(depth, variables, moving, doubts).write(tree)
         if (len(moving), len(doubts)) == known:
             return forecast
 
@@ -87,17 +88,18 @@ class _Compiler:
         self._variables = variables
         self._moving = moving
         self._doubts = doubts
-        self._found = Forecast(_compiled(""), [])
+        self._found = Forecast()
         self._functions: list[list[str]] = []
         self._lines: list[str] = []
         self._indent = ""
         self._is_nested = False
+        self._preferred: set[Node] = set()
         self._foresees_exit = False
 
-    def compile(self, tree: Tree) -> Forecast:
-        self._moving |= tree.item.values.keys()
+    def write(self, tree: Tree) -> Forecast:
+        self._moving.update(tree.item.values)
         self._function(tree)
-        self._found.code = _compiled("\n".join(line for lines in self._functions for line in lines))
+        self._found.source = "\n".join(line for lines in self._functions for line in lines)
         return self._found
 
     def _function(self, tree: Tree, start: str | None = None) -> list[str]:
@@ -141,7 +143,7 @@ class _Compiler:
         """Of the probes that have come next for no reason that can be foreseen."""
         often = [node for node in nodes if node.visits >= 2 and node.weight >= _OFTEN]
         self._found.is_erratic |= len(often) > 1 and not self._is_nested
-        return max(nodes, key=lambda node: node.weight, default=None)
+        return max(nodes, key=lambda node: (node in self._preferred, node.weight), default=None)
 
     def _follow(self, node: Node | None, taint: _Doubt | None) -> None:
         """`taint` is on a truth value that a function of the user's is about to return."""
@@ -155,10 +157,11 @@ class _Compiler:
                 if isinstance(test, str):
                     node = self._branch(node, test, taint)
                     continue
-                outcomes = outcomes if test is None else (test,)
+                is_told = test is not None and node not in self._preferred
+                outcomes = (test,) if is_told else outcomes
             elif isinstance(node.site, Draw):
                 self._draw(node)
-                outcomes = (True,)
+                outcomes = outcomes if self._preferred else (True,)
             elif isinstance(node.site, Resize):
                 self._resize(node)
             elif isinstance(node.site, LoopSite):
@@ -224,7 +227,7 @@ class _Compiler:
         return f"({options[0]})", doubt
 
     def _formula(self, node: Node, taint: _Doubt | None) -> tuple[str | bool | None, _Doubt | None]:
-        """Returns its test's source, or its outcome, or None if that cannot be told; and the taint."""
+        """Returns its test's source, its outcome or None if that is unknown; and the taint."""
         site: Formula = node.site
         operands, doubt = [], None
         for operand, fit in zip(site.operands, node.fits, strict=True):
@@ -237,6 +240,7 @@ class _Compiler:
         source = re.sub(r"\b_(\d+)\b", lambda found: operands[int(found[1])], site.source)
         is_fixed = not any("s[" in operand for operand in operands)
         is_stale = not is_fixed or operands != [f"({self._constant(f.value)})" for f in node.fits]
+        self._found.follows_users_code |= site.is_users and not is_fixed
         if site.is_update and doubt and type(node.result) is int:
             doubt = doubt._replace(is_estimate=True)
         can_evaluate = is_stale and (doubt is None or doubt.is_estimate)
@@ -244,9 +248,7 @@ class _Compiler:
             if site.arms and doubt.conditions is not Conditions.KNOWN:
                 self._found.undecided.append((site.arms, doubt.conditions))
             taint = doubt if node.outcome is not None and not site.is_tested else None
-        if node.outcome is None and node.result is not TENSOR:
-            self._result(node, source if can_evaluate else None, doubt)
-        elif node.result is TENSOR and not site.is_tested:
+        if node.outcome is None and not (node.result is TENSOR and site.is_tested):
             self._result(node, source if can_evaluate else None, doubt)
         if node.target is not None:
             self._found.stores.add(node.target)
@@ -271,8 +273,8 @@ class _Compiler:
         if source is None or not node.given.values:
             return
         if any(operand.is_container for operand in site.operands):
-            self._moving |= node.given.values.keys()
-            self._found.slots |= node.given.values.keys()
+            self._moving.update(node.given.values)
+            self._found.slots.update(node.given.values)
             self._found.looks_up = self._found.has_sizes = True
             self._emit(f"look_up(s, z, {self._constant(site)}, lambda: {source}, {is_size})")
             return
@@ -287,8 +289,8 @@ class _Compiler:
         is_usable = not any(doubt and not doubt.is_estimate for _, doubt in arguments)
         if node.source is not None and node.source.outlives(self._depth) and is_usable:
             self._found.draws.append(node)
-            self._moving |= node.given.values.keys()
-            self._found.slots |= node.given.values.keys()
+            self._moving.update(node.given.values)
+            self._found.slots.update(node.given.values)
             given = "".join(f"{source}, " for source, _ in arguments)
             self._emit(f"draw(s, z, {self._constant(node)}, ({given}))")
         else:
@@ -324,12 +326,20 @@ class _Compiler:
         self._as_before(
             inputs.Input({s: v for s, v in tree.item.values.items() if s not in tree.counters})
         )
-        outer = self._is_nested, self._foresees_exit, self._found.tests
-        self._is_nested, self._foresees_exit = True, False
+        outer = self._is_nested, self._foresees_exit, self._preferred
+        self._is_nested, self._foresees_exit, self._preferred = True, False, set()
         name = f"path{len(self._functions)}"
         body = self._function(tree, self._read(start_slot))[1 + len(tree.counters) :]
         foresees_exit = self._foresees_exit and not tree.is_sized
-        self._is_nested, self._foresees_exit = outer[:2]
+        endings = []
+        for path in tree.last_paths if tree.ends_with_data else ():
+            self._preferred = path
+            endings.append(f"path{len(self._functions)}")
+            self._function(tree, self._read(start_slot))
+        self._is_nested, self._foresees_exit, self._preferred = outer
+        if len(endings) == 2:
+            self._through_data(tree, name, endings)
+            return
         if not tree.is_sized:
             length = str(4 * tree.length + 16 if foresees_exit else tree.length)
         elif doubt is None and "s[" in length:
@@ -347,6 +357,14 @@ class _Compiler:
                 self._emit("else: return 0")
         if not foresees_exit and tree.exit_steps:
             self._emit(f"s[{STEPS}] += {tree.exit_steps}")
+
+    def _through_data(self, tree: Tree, name: str, endings: list[str]) -> None:
+        """The data's end cannot be foreseen, so the loop ends when and how it last did."""
+        index, functions = self._read(tree.index), ", ".join(endings)
+        self._emit(f"for {index}, f in enumerate([{name}] * {tree.length - 1} + [{functions}]):")
+        self._emit(" path = f(s, z)")
+        self._emit(" if path == 0: return 0")
+        self._emit(" if path < 0: break")
 
 
 def _only_exits(node: Node) -> bool:

@@ -1,8 +1,8 @@
 """Takes Transformers' `generate` to its length limit without running every token.
 
 After a few tokens, the cache, the masks and the sequences are made as long as they will be a few
-tokens before the end. The rest then run as usual. Generation that keeps anything else for each token,
-or uses another kind of cache, runs whole.
+tokens before the end. The rest then run as usual. Generation that keeps anything else for each
+token, or uses another kind of cache, runs whole.
 """
 
 import sys

@@ -16,6 +16,7 @@ _DEPTH = 4
 _ITEMS = 16  # Of a longer list, only the length and the largest item count.
 _MOST_NUMBERS = 128
 _MOST_COUNTED = 1 << 20
+_LATER = 1 << 40
 SCALARS = (int, float, bool, str)
 
 
@@ -24,9 +25,7 @@ class Input:
     """What a loop's item, a draw or an indexed element gives to a forecast."""
 
     values: dict[int, Any] = field(default_factory=dict)  # By slot.
-    sizes: dict[int, int] = field(
-        default_factory=dict
-    )  # By the keys of src/loops/size_history.hpp.
+    sizes: dict[int, int] = field(default_factory=dict)  # See src/loops/size_history.hpp.
     is_blind: bool = False  # It has a part, such as a file's name, that may stand for anything.
     is_plain: bool = True  # Numbers only, so that many can be held at once.
 
@@ -47,6 +46,14 @@ def scalar(value: Any) -> Any:
 def describe(value: Any, origin: Any, variables: Variables, counters: int = 0) -> Input:
     """The first `counters` numbers only count iterations, and are no sizes."""
     found = Input()
+    # A framework's draw ends in the batch's number, which is no size and lags while a loop coasts.
+    while (
+        not getattr(origin, "is_users", True)
+        and type(value) is tuple
+        and value
+        and type(value[-1]) is int
+    ):
+        value = value[:-1]
     parts: list[tuple[Any, bool]] = []
     _flatten(value, _DEPTH, parts, found)
     for position, (number, is_dimension) in enumerate(parts[:_MOST_NUMBERS]):
@@ -61,6 +68,12 @@ def merge(sizes: dict[int, int], more: dict[int, int]) -> None:
     for key, size in more.items():
         if sizes.get(key, size) <= size:
             sizes[key] = size
+
+
+def merge_draw(sizes: dict[int, int], drawn: dict[int, int]) -> None:
+    """An iteration's first batch is kept apart: in accumulation it meets no gradients."""
+    is_later = not sizes.keys().isdisjoint(drawn)
+    merge(sizes, {key + _LATER: size for key, size in drawn.items()} if is_later else drawn)
 
 
 def _flatten(value: Any, depth: int, parts: list[tuple[Any, bool]], found: Input) -> None:

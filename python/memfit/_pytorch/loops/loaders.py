@@ -32,7 +32,8 @@ class _Pass:
 
     def __init__(self, iterator: Any) -> None:
         self.queue: collections.deque[Any] = collections.deque()  # Taken from the sampler early.
-        self.yielded = 0
+        self.sent = self.yielded = 0  # Workers are sent a batch's indices well before it is due.
+        self._last_record = 0  # As `sent` counts.
         self.is_whole = True
         self.is_over = False
         self.dataset_id = id(iterator._dataset)
@@ -52,9 +53,9 @@ class _Pass:
         return vars(iterator)["_memfit_lengths"]
 
     def spare(self, margin: int, by_length: bool) -> int:
-        """How many of the coming batches can go. `margin` stay before the end, and before a record."""
+        """How many of the coming batches can go. `margin` stay before a record or the end."""
         iterator = self._iterator()
-        if iterator is None:
+        if iterator is None or self.yielded < self._last_record + margin:
             return 0
         wanted = _LOOK_AHEAD + margin - len(self.queue)
         if wanted > _LOOK_AHEAD // 2 and not self._is_exhausted:
@@ -81,6 +82,7 @@ class _Pass:
     def pop(self) -> Any:
         if self._records and self._records[0] == self._position:
             self._records.popleft()
+            self._last_record = self.sent
         self._position += 1
         return self.queue.popleft()
 
@@ -163,6 +165,7 @@ def _resetting(reset: Callable[..., None]) -> Callable[..., None]:
 def _sampling(next_index: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def next_index_watched(iterator: Any) -> Any:
         current = _pass_of(iterator)
+        current.sent += 1
         return current.pop() if current.queue else next_index(iterator)
 
     return next_index_watched
@@ -187,7 +190,7 @@ def _yielding(next_batch: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _lengths(dataset: Any) -> Any:
-    """An array with a row for each field of varying length and a column for each sample, or None."""
+    """An array with a row for each field and a column for each sample, or None."""
     if (numpy := sys.modules.get("numpy")) is None:
         return None
     if isinstance(dataset, torch.utils.data.Subset):

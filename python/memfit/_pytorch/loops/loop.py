@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sized
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sized, ValuesView
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from .. import native, process
 from ..rewriting.sites import LoopSite
 from . import SKIPS, active, coverage, draws, inputs, rule
+from .ceilings import Ceiling
 from .paths import END, EXIT, Cursor, Node, Tree, number_of, path_of
 from .reading import Reading, boxed
 from .skipping import Skipper
@@ -36,12 +37,12 @@ def _is_structure(source: Any) -> bool:
     if isinstance(source, torch.nn.Module):
         return True
     if (
-        not isinstance(source, list | tuple | dict | set | MappingView)
+        not isinstance(source, list | tuple | dict | set | KeysView | ValuesView | ItemsView)
         or len(source) > _FEW_OBJECTS
     ):
         return False
     first = next(iter(source), None)
-    if isinstance(source, MappingView) and type(first) is tuple:
+    if isinstance(source, ItemsView) and type(first) is tuple:
         first = first[0]
     if isinstance(first, str):
         return len(source) <= _FEW_NAMES
@@ -157,6 +158,10 @@ class Loop:
         self.variables: Variables = outer.variables if outer else Variables()
         self.buffers: draws.Buffers = outer.buffers if outer else draws.Buffers()
         self.path_numbers: Iterator[int] = outer.path_numbers if outer else itertools.count(1)
+        self.ceilings: dict[LoopSite, Ceiling] = (
+            outer.ceilings if outer and not outer.site.is_users else {}
+        )
+        self.ceiling = self.ceilings.setdefault(self.site, Ceiling())
         node = self._parent.cursor.step(self.site) if self._parent else None
         self.tree: Tree = (node and node.tree) or Tree(self.site, self.variables)
         if self._parent and node:
@@ -205,7 +210,7 @@ class Loop:
                 and node.source
                 and (loop is self or node.source.outlives(loop.depth))
             ):
-                inputs.merge(loop._drawn_sizes, node.given.sizes)
+                inputs.merge_draw(loop._drawn_sizes, node.given.sizes)
                 loop._is_blind = loop._is_blind or node.given.is_blind
 
     def note_end_of_data(self) -> None:
@@ -227,6 +232,7 @@ class Loop:
         node.number = node.number or next(self.path_numbers)
         node.steps = max(rule.steps() - self._steps_before - self._inner_steps, 0)
         node.works = node.works or works
+        self.tree.last_paths.append(self.cursor.path)
         path = path_of(node.number, self.inner_paths)
         if (
             self.expected > 0
@@ -238,7 +244,17 @@ class Loop:
         ordered = tuple(sorted(sizes.items()))
         is_new = coverage.lines_reached != lines or self.cursor.has_new_store
         tells = how is END and self._idle == 0
-        self.rule.end(self.index, self.previous, path * tells, ordered, is_new, self._is_blind)
+        self.rule.end(
+            self.index,
+            self.previous,
+            path * tells,
+            ordered,
+            is_new,
+            self.ceiling.is_trusted,
+            self._is_blind,
+        )
+        if tells and not self.site.is_users:
+            self.ceiling.note(sizes, path == self.previous, is_new)
         if is_new:
             self.reading.begin_again()
         self.previous, self.previous_sizes, self.expected = path, ordered, 0
@@ -285,6 +301,9 @@ class Loop:
             self.reading.close()
             self.rule.close()
             self.tree.length = self.index
+            # A forecast need not leave these as the loop did.
+            self.variables.sources -= {self.tree.index, *self.tree.item.values}
+            self.variables.counters.discard(self.tree.index)
             if self._parent is not None and not self.tree.is_idle:
                 self._parent._inner_steps += max(rule.steps() - self._steps_at_start, 0)
             del self.reading

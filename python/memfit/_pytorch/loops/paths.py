@@ -58,6 +58,8 @@ class Tree:
         self.length = 0  # The iterations that its last execution completed.
         self.is_sized = False
         self.exit_steps = 0
+        self.ends_with_data = False  # It has no length, and draws from an iterator.
+        self.last_paths: collections.deque[set[Node]] = collections.deque(maxlen=2)
         self.is_idle = False  # It did too much on the host to be traced to its end.
 
 
@@ -106,6 +108,8 @@ class Cursor:
 
     def __init__(self, tree: Tree, variables: Variables, buffers: draws.Buffers) -> None:
         self.node = tree.root
+        self.path: set[Node] = set()
+        self._tree = tree
         self.sizes: dict[int, int] = {}  # Those that a forecast of the enclosing loop has too.
         self.has_new_store = False
         self._outcome: bool | None = None
@@ -124,6 +128,7 @@ class Cursor:
         for other in following.values():
             other.weight = other.weight * _MEMORY + (other is node)
         node.visits += 1
+        self.path.add(node)
         self.node, self._outcome = node, None
         return node
 
@@ -145,7 +150,7 @@ class Cursor:
         blind = []
         for operand in site.operands:
             its_owner = next(operands, None) if operand.has_owner else None
-            value = next(operands, OTHER)
+            value: Any = next(operands, OTHER)
             value, was_traced = (
                 value if operand.kind is Kind.CALL and value is not OTHER else (value, True)
             )
@@ -177,14 +182,14 @@ class Cursor:
     def _note_result(self, node: Node, result: Any) -> None:
         site, variables = node.site, self._variables
         depth = len(active.loops) - 1
-        if type(result) is bool or (node.result is TENSOR and site.is_tested):
+        if type(result) is bool or site.is_tested:
             return
         is_opaque = any(self._is_opaque(fit, depth) for fit in node.fits)
         is_size = site.is_users and not site.is_linear and not is_opaque
         node.given = inputs.describe(result, site, variables)
         self.take(node.given, is_size)
         if is_opaque:
-            variables.opaque |= node.given.values.keys()
+            variables.opaque.update(node.given.values)
 
     def _is_opaque(self, fit: Fit, depth: int) -> bool:
         variables = self._variables
@@ -229,6 +234,7 @@ class Cursor:
             if node.source.is_same(function, args):
                 node.source.note_shared(depth_since(node.source.seen_at))
             node.source.note(function, args, kwargs, key, self._variables.clock)
+            self._tree.ends_with_data |= function is next and not self._tree.is_sized
             rest = () if function is next else args
             self.observe(node, [(_as_argument(argument), None) for argument in rest])
             node.outcome = self._outcome = drawn.error is None

@@ -38,7 +38,7 @@ source = owner
 
 
 def events() -> int:
-    return _paths().Cursor.events
+    return int(_paths().Cursor.events)
 
 
 def outcome(events_before: int, value: Any) -> Any:

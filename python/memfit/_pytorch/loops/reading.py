@@ -1,7 +1,8 @@
 """How much of a loop's data is looked at.
 
-A skipped iteration's batch is still fetched, to see its size. Where that would take too long the loop
-*coasts*: it counts iterations without fetching, and takes their batches to be like those it has seen.
+A skipped iteration's batch is still fetched, to see its size. Where that would take too long the
+loop *coasts*: it counts iterations without fetching, and takes their batches to be like those it
+has seen.
 """
 
 import collections
@@ -25,7 +26,7 @@ _STREAM = 0.03  # For batches of one size, with no known end.
 _VARYING = 0.33  # For batches of several sizes, whose lengths are not known beforehand.
 _FEWEST = 16
 
-_seconds: collections.Counter[Any] = collections.Counter()  # Spent reading, by loop.
+_seconds: dict[Any, float] = collections.defaultdict(float)  # Spent reading, by loop.
 
 
 def boxed(iterator: Iterator[Any]) -> Iterator[list[Any]]:
@@ -156,7 +157,7 @@ class Reading:
         count -= (fetched := min(count, len(self.ahead)))
         for _ in range(fetched):
             self.ahead.popleft()
-        reduced = (
+        reduced: Any = (
             self._iterator.__reduce__() if type(self._iterator) is type(iter(range(0))) else None
         )
         if reduced:

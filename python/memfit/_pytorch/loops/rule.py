@@ -52,7 +52,7 @@ _nccl_calls = declare("nccl_calls", c_uint64)
 _open = declare("loop_open", c_void_p, c_uint32)
 _close = declare("loop_close", None, c_void_p)
 _begin = declare("iteration_begin", None, c_void_p, c_bool)
-_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 3, c_void_p, c_size_t, c_bool, c_bool)
+_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 3, c_void_p, c_size_t, *[c_bool] * 3)
 _ready = declare("loop_ready", c_bool, c_void_p, c_int64, c_int)
 _judge = declare("loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2)
 _growth = declare("loop_growth", c_int64, c_void_p, c_uint64, c_uint64)
@@ -85,10 +85,9 @@ class Rule:
     def begin(self, measured: bool) -> None:
         _begin(self._handle, measured)
 
-    def end(
-        self, index: int, previous: int, path: int, sizes: Sizes, new_code: bool, blind: bool
-    ) -> None:
-        _end(self._handle, index, *self._pair(previous, path), *_array(sizes), new_code, blind)
+    def end(self, index: int, previous: int, path: int, sizes: Sizes, *flags: bool) -> None:
+        """The flags are those of `Turn`."""
+        _end(self._handle, index, *self._pair(previous, path), *_array(sizes), *flags)
 
     def ready(self, left: int | None, conditions: Conditions) -> bool:
         return bool(_ready(self._handle, -1 if left is None else min(left, _LARGEST), conditions))

@@ -44,7 +44,7 @@ class Skipper:
         self._loop = loop
         self._undecided: list[Any] = []
         self._is_erratic = False
-        self._has_skipped = False
+        self._has_skipped = loop.ceiling.is_trusted
         self._is_hopeless = False
 
     def skip(self) -> bool:
@@ -62,6 +62,7 @@ class Skipper:
             self._is_hopeless = stretch.is_hopeless
             if stretch.count:
                 self._has_skipped = True
+                loop.ceiling.is_trusted = stretch.uses_ceiling and loop.ceiling.has_sizes()
                 for lines, _ in self._undecided:
                     coverage.record(lines, coverage.Reason.UNDECIDED)
                 stretch.commit()
@@ -107,10 +108,20 @@ class _Stretch:
         self.is_hopeless = False  # An iteration draws too much to be forecast.
         self._loop = loop
         self._forecast = forecast
+        self.uses_ceiling = not loop.site.is_users and not forecast.follows_users_code
+        self.uses_ceiling &= bool(forecast.draws) or not loop.is_counting
         values = loop.variables.values
         self._lists = {s: loop.variables.find(loop.variables.lists[s]) for s in forecast.lists}
         for slot, held in self._lists.items():
             values[slot] = values[slot] if held is None else len(held)
+        # A list gets entries like its last. With none to copy, it must stay as long as it is.
+        self._unfillable = [
+            slot
+            for slot, growth in forecast.lists.items()
+            if growth
+            and not self._lists[slot]
+            and (self._lists[slot] is not None or growth.entry_bytes)
+        ]
         self._first = {slot: values[slot] for slot in forecast.slots} | {STEPS: 0, KEPT: 0}
         self._now = _Plan(0, self._first, loop.previous, loop.previous_sizes, 0)
         self._step = forecast.function(draw=self._draw, look_up=self._look_up)
@@ -125,7 +136,7 @@ class _Stretch:
         """Returns False if the loop would go on for ever, with nothing new."""
         loop, forecast = self._loop, self._forecast
         iterations, self._most_growth = loop.rule.stretch(collecting.may_copy())
-        most = min(most, iterations, _ENDLESS if self._can_fill_lists() else 0)
+        most = min(most, iterations)
         if loop.left is not None:  # The last one runs, and with varying sizes the one before.
             most = min(most, loop.left - 1 - loop.rule.varied())
         chunk = 1
@@ -160,20 +171,6 @@ class _Stretch:
             )
             if not rule.goes_on(loop.stack):
                 return True
-
-    def _can_fill_lists(self) -> bool:
-        """A list gets entries like its last, so it must have one."""
-        return all(
-            held is None or growth is None or len(held) > 0
-            for held, growth in zip(
-                self._lists.values(), self._forecast.lists.values(), strict=True
-            )
-        ) and not any(
-            held is None and growth and growth.entry_bytes
-            for held, growth in zip(
-                self._lists.values(), self._forecast.lists.values(), strict=True
-            )
-        )
 
     def _batch(self) -> int:
         is_plain = all(node.given.is_plain for node in self._forecast.draws)
@@ -249,6 +246,8 @@ class _Stretch:
             is_deferred = decision == Decision.RUN_UNLESS_LARGER
             if (decision and not is_deferred) or state[KEPT] + projected > most_growth:
                 break
+            if self._unfillable and any(state[s] > self._first[s] for s in self._unfillable):
+                break
             waiting = _Plan(position + 1, state, path, sizes, projected)
             previous, previous_sizes = path, sizes
         return accepted
@@ -260,7 +259,10 @@ class _Stretch:
     def _judge(self, key: tuple[int, int, Sizes, Sizes]) -> tuple[int, int]:
         if len(self._verdicts) >= _MOST_VERDICTS:
             self._verdicts.clear()
-        verdict = self._verdicts[key] = self._loop.rule.judge(*key)
+        previous, path, previous_sizes, sizes = key
+        if self.uses_ceiling:
+            sizes = self._loop.ceiling.above(sizes)
+        verdict = self._verdicts[key] = self._loop.rule.judge(previous, path, previous_sizes, sizes)
         return verdict
 
     def _item(self, state: State, sizes: dict[int, int], position: int) -> int:
@@ -291,7 +293,7 @@ class _Stretch:
             raise LookupError("the iterator has ended")
         given = queue[position - 1].described(node.site, loop.variables)
         state.update(given.values)
-        inputs.merge(sizes, given.sizes)
+        inputs.merge_draw(sizes, given.sizes)
 
     def _look_up(
         self, state: State, sizes: dict[int, int], site: Any, find: Callable[[], Any], is_size: bool

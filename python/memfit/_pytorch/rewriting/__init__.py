@@ -1,7 +1,7 @@
 """Compiles a predicted job's Python with probes in it, so that its loops can be followed.
 
-The files and their bytecode caches stay as they are, and so do line numbers. docs/loops.md says what
-the probes are for.
+The files and their bytecode caches stay as they are, and so do line numbers. docs/loops.md says
+what the probes are for.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-# Modules of libraries that own a training loop, or keep its counters and decide what is due by them.
+# Modules of libraries that own a training loop, or keep its counters and say what is due.
 _LOOP_OWNERS = (
     r"transformers\.trainer(_callback)?$|accelerate\.accelerator$|deepspeed\.runtime\.engine$|"
     r"(lightning\.pytorch|pytorch_lightning)\.(loops\.|callbacks\.model_checkpoint$)|"

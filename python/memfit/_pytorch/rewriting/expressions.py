@@ -4,7 +4,7 @@ does all the computing, in its own order."""
 import ast
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from . import device_use
 from .sites import Draw, Formula, Kind, Line, Operand
@@ -16,6 +16,7 @@ _DRAWS = {
     *("lognormvariate", "expovariate", "paretovariate", "triangular", "betavariate", "integers"),
     *("normal", "lognormal", "poisson", "exponential", "geometric", "binomial", "getrandbits"),
 }
+_Node = TypeVar("_Node", bound=ast.AST)
 _LINEAR = (ast.Add, ast.Sub, ast.Mult)
 _LEFT_ALONE = (ast.Lambda, ast.GeneratorExp, ast.Constant, ast.Name)
 
@@ -82,7 +83,7 @@ def _is_fixed(node: ast.expr) -> bool:
     return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
 
 
-def changed(node: Any, **fields: Any) -> Any:
+def changed(node: _Node, **fields: Any) -> _Node:
     """A shallow copy with other fields."""
     node = copy.copy(node)
     vars(node).update(fields)
@@ -96,8 +97,12 @@ class Expressions:
         self._register = register
         self._is_users = is_users
 
-    def plain(self, node: Any) -> Any:
+    def plain(self, node: ast.expr) -> ast.expr:
         """Returns `node` itself if there is nothing to probe in it."""
+        probed: ast.expr = self._visit(node)
+        return probed
+
+    def _visit(self, node: Any) -> Any:
         if isinstance(node, _LEFT_ALONE):
             return node
         if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
@@ -113,10 +118,10 @@ class Expressions:
         fields = {}
         for name, value in ast.iter_fields(node):
             if isinstance(value, ast.expr | ast.keyword):
-                if (probed := self.plain(value)) is not value:
+                if (probed := self._visit(value)) is not value:
                     fields[name] = probed
             elif isinstance(value, list) and value and not isinstance(value[0], ast.cmpop | str):
-                items = [item and self.plain(item) for item in value]
+                items = [item and self._visit(item) for item in value]
                 if any(new is not old for new, old in zip(items, value, strict=True)):
                     fields[name] = items
         probed = changed(node, **fields) if fields else node
@@ -237,7 +242,7 @@ class Expressions:
 
     def _flag(self, node: ast.BoolOp | ast.UnaryOp) -> ast.expr:
         is_logic = isinstance(node, ast.BoolOp) or isinstance(node.op, ast.Not)
-        return self.test(node, []) if is_logic else self.plain(node)  # type: ignore[no-any-return]
+        return self.test(node, []) if is_logic else self.plain(node)
 
 
 def _is_draw(node: ast.Call) -> bool:

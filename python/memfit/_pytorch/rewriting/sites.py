@@ -74,6 +74,7 @@ class LoopSite:
     last_line: int
     is_endless: bool  # It is a `while True` with no way out.
     is_enumerated: bool
+    is_users: bool
 
 
 @dataclass(eq=False, slots=True)

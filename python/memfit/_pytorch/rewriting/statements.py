@@ -165,6 +165,7 @@ class _Rewriter:
             is_endless=isinstance(getattr(node, "test", None), ast.Constant)
             and not any(isinstance(part, ast.Break | ast.Return) for part in parts),
             is_enumerated=isinstance(node, ast.For) and _is_enumerated(node.iter),
+            is_users=self._is_users,
         )
         number = self._register(site)
         if isinstance(node, ast.For):
@@ -199,7 +200,7 @@ class _Rewriter:
         return changed(node, body=body, handlers=handlers, **rest)
 
     def _guarded(self, body: list[ast.stmt], is_caught: bool) -> list[ast.stmt]:
-        """Reports an exception that leaves work undone: a loop, or anything under a catch-all."""
+        """Reports an exception that leaves work undone: around a loop, or under a catch-all."""
         start = len(self._scope.lines)
         probed = self._block(body)
         lines = self._scope.lines[start:]
@@ -207,8 +208,8 @@ class _Rewriter:
             loops = [
                 n for s in body for n in device_use.walk(s) if isinstance(n, ast.For | ast.While)
             ]
-            lines = [line for line in lines if any(line.line in _lines([loop]) for loop in loops)]
-        if not lines:
+            is_caught = any(line.line in _lines([loop]) for loop in loops for line in lines)
+        if not is_caught or not lines:
             return probed
         report = [ast.Expr(call("raised", self._register(Block(lines)))), ast.Raise()]
         handler = ast.ExceptHandler(probe("ERRORS"), None, report)

@@ -1,0 +1,143 @@
+"""What memfit says of the parts of a job that it did not see."""
+
+import sys
+
+from support import GIB
+
+SETUP = """
+    import time, torch
+    model = torch.nn.Linear(64, 4096).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    def train(rows=8):
+        model(torch.empty(rows, 64, device="cuda")).sum().backward()
+        optimizer.step()
+"""
+# A time limit is also the budget, of which a loop gets a share for reading its data.
+SHORT_BUDGET = ("--timeout", 40)
+
+
+def unreached(result):
+    return [(line["line"], line["reason"]) for line in result.report["coverage"]["unreached"]]
+
+
+def test_a_branch_on_the_clock_is_named_and_fails_strict(project):
+    job = f"""{SETUP}
+    last = time.time()
+    for step in range(1_000_000):
+        train()
+        if time.time() - last > 3600:
+            train(1 << 22)  # hourly
+        if time.time() - last > 7200:
+            torch.save(model.state_dict(), "model.pt")
+    """
+    result = project.predict(job, "--strict")
+    assert (result.code, result.report["verdict"]) == (3, "fits")
+    assert unreached(result) == [(result.line_of("# hourly"), "undecided")]
+    assert "INCOMPLETE" in result.text
+
+
+def test_a_swallowed_error_leaves_nothing_to_judge(project):
+    job = f"""{SETUP}
+    def main():
+        for rows in torch.load("/no/such/data.pt"):  # raises
+            train(rows)
+    try:
+        main()
+    except Exception:
+        pass
+    """
+    result = project.predict(job).expect("unknown")
+    problem = result.report["problem"]
+    assert (problem["kind"], problem["line"]) == ("swallowed_error", result.line_of("# raises"))
+
+
+def test_a_step_limit_names_what_lies_ahead(project):
+    job = f"""{SETUP}
+    for epoch in range(10):
+        for step in range(100):
+            train()
+    train(64)  # later
+    """
+    result = project.predict(job, "--steps", 5).expect("fits")
+    assert unreached(result) == [(result.line_of("# later"), "ahead")]
+    assert result.report["coverage"]["steps_planned"] == 1000
+
+
+def test_slow_data_is_searched_by_its_lengths_or_sampled(project):
+    job = f"""{SETUP}
+    class Clips(torch.utils.data.Dataset):
+        def __init__(self, sizes):
+            self.sizes = sizes
+        def __len__(self):
+            return len(self.sizes)
+        def __getitem__(self, index):
+            time.sleep(0.002)
+            return torch.zeros(self.sizes[index], 1)
+    uniform = Clips([16] * 200_000)
+    varying = Clips([1 << 18 if n == 150_000 else 16 + n % 7 for n in range(200_000)])
+    varying.lengths = varying.sizes
+    for clips in (uniform, varying):
+        loader = torch.utils.data.DataLoader(clips, 2, num_workers=1, collate_fn=torch.cat)
+        for index, batch in enumerate(loader):  # loop
+            train(len(batch))
+        print(index)
+    """
+    result = project.predict(job, *SHORT_BUDGET).expect("fits")
+    coverage = result.report["coverage"]
+    assert result.stdout.split() == ["99999", "99999"]
+    assert (coverage["complete"], result.report["steps"]) == (True, 200_000)
+    assert result.device["peak"]["step"] == 175_001
+    assert result.device["peak_allocated_bytes"] > 4 * GIB
+    assert [entry["line"] for entry in coverage["sampled_data"]] == [result.line_of("# loop")]
+
+
+def test_sizes_that_cannot_be_foreseen_leave_the_fit_incomplete(project):
+    job = f"""{SETUP}
+    import zlib
+    for step in range(1_000_000):
+        train(100 + zlib.crc32(bytes(step % 1000)) % 3000)
+    """
+    coverage = project.predict(job, *SHORT_BUDGET).expect("fits").report["coverage"]
+    assert not coverage["complete"]
+    assert len(coverage["doubts"]) == 1
+
+
+def test_a_job_that_sizes_itself_is_told_from_one_that_logs(project):
+    job = f"""{SETUP}
+    print(torch.cuda.get_device_properties(0).total_memory / 1e9)  # logs
+    free, _ = torch.cuda.mem_get_info()  # sizes
+    rows = free // 1_000_000
+    train(rows)
+    """
+    result = project.predict(job).expect("fits")
+    lines = {entry["kind"]: entry["line"] for entry in result.report["assumptions"]}
+    assert lines["reads_free_memory"] == result.line_of("# logs")
+    assert lines["sizes_by_memory"] == result.line_of("# sizes")
+
+
+def test_ranks_skip_alike_although_their_data_differs(project):
+    job = """
+        import os, torch, torch.distributed as dist
+        rank = int(os.environ["RANK"])
+        torch.cuda.set_device(rank)
+        dist.init_process_group("nccl")
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 4096).cuda())
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        lengths = [1 << 18 if (rank, n) == (1, 700) else 8 + n * (rank + 3) % 50 for n in range(2000)]
+        for step, rows in enumerate(lengths):
+            model(torch.empty(rows, 64, device="cuda")).sum().backward()
+            optimizer.step()
+            if rank == 0 and step % 500 == 499:
+                with torch.no_grad():
+                    for _ in range(50):
+                        model.module(torch.empty(8, 64, device="cuda"))
+        dist.destroy_process_group()
+        """
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2]
+    result = project.run("--gpus", 2, "--", sys.executable, *launcher, project.write(job)).expect(
+        "fits"
+    )
+    report = result.report
+    assert (report["steps"], report["coverage"]["complete"]) == (2000, True)
+    assert report["coverage"]["steps_run"] < 150
+    assert report["devices"][1]["peak"]["step"] == 701

@@ -1,0 +1,25 @@
+"""The default against `--steps all`, on generated scripts. MEMFIT_TEST_SEEDS=0:200 tries more."""
+
+import os
+
+import pytest
+
+from loops import scripts
+
+SEEDS = range(*map(int, os.environ.get("MEMFIT_TEST_SEEDS", "0:6").split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_skipping_changes_neither_the_verdict_nor_the_peak(project, seed):
+    source, card = scripts.script(seed), project.card(12)
+    whole = project.predict(source, "--steps", "all", gpu=card)
+    assert whole.report["verdict"] in ("fits", "oom"), whole.stderr
+    default = project.predict(source, gpu=card).expect(whole.report["verdict"])
+    if whole.report["verdict"] == "fits":
+        assert default.report["coverage"]["complete"], default.stderr
+        assert default.report["steps"] == whole.report["steps"]
+        # Which cached block a request gets can move the allocated figure, but not by a tensor.
+        peak = whole.device["peak_allocated_bytes"]
+        assert default.device["peak_allocated_bytes"] == pytest.approx(peak, rel=0.003)
+    else:
+        assert default.report["oom"]["line"] == whole.report["oom"]["line"]

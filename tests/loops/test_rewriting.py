@@ -1,0 +1,70 @@
+"""Code with memfit's probes in it behaves as it was written."""
+
+import subprocess
+import sys
+
+JOB = '''
+    """The docstring."""
+    from __future__ import annotations
+    import inspect, sys, traceback, weakref
+    import torch
+    model = torch.nn.Linear(4, 4).to(sys.argv[1])
+    total, order = 0, []
+
+    def noted(value):
+        order.append(value)
+        return value
+
+    def count(limit):
+        """Its docstring."""
+        global total
+        n = 0
+        def bump():
+            nonlocal n
+            n += 1
+        while n < limit:
+            bump()
+            if n == 2:
+                continue
+            total += n
+        else:
+            total += 100
+        return n
+
+    def pairs():
+        for n in range(3):
+            yield (yield n)
+
+    class Counter:
+        __hidden = 1
+        def step(self):
+            self.__hidden += 1
+            return 0 < self.__hidden < 4
+
+    counter = Counter()
+    for step in range(3):
+        model(torch.ones(4, device=sys.argv[1]))
+        print(count(step + 2), noted(1) < noted(2) < noted(0) < noted(9), counter.step())
+        print(list(pairs()), (found := step * 2) and found, [1, 2, 3][step:], f"{step + 1:02d}")
+        for item in (torch.ones(1) for _ in range(2)):
+            alive = weakref.ref(item)
+            del item
+            print(alive() is None)
+        match step % 2:
+            case 0:
+                print(next(iter([]), "empty"))
+    print(total, order, __doc__, count.__doc__, __name__, __file__, __spec__, sys.path[0])
+    print(inspect.getsourcelines(count)[1], sorted(n for n in globals() if "memfit" in n))
+    try:
+        for step in range(2):
+            next(iter(count(None)))
+    except TypeError as error:
+        print([(f.name, f.lineno) for f in traceback.extract_tb(error.__traceback__)])
+    '''
+
+
+def test_a_job_prints_what_it_would_without_memfit(project):
+    script = project.write(JOB)
+    plain = subprocess.run([sys.executable, script, "cpu"], capture_output=True, text=True)
+    assert plain.returncode == 0, plain.stderr
+    assert project.predict(script, args=["cuda"]).expect("fits").stdout == plain.stdout

@@ -1,0 +1,77 @@
+"""Jobs with a later stage, a rare batch or a leak are followed to their end in few steps."""
+
+import pytest
+
+from support import GIB, ROOT
+
+SHAPES = ROOT / "benchmarks" / "verdicts" / "jobs"
+ROW = 32768 * 4  # Of the output of their model.
+
+
+# The card holds them all, so that each takes one run. The peak shows what was reached.
+@pytest.mark.parametrize(
+    ("name", "steps", "peak_step", "peak_rows"),
+    [
+        ("while_with_counter", 2001, 901, 200_000),
+        ("counter_that_resets", 3000, 2251, 200_000),
+        ("accumulation_by_remainder", 375, 301, 200_000),
+        ("iterator_kept_by_hand", 3000, 2502, 200_000),
+        ("late_long_batch", 2000, 1701, 200_000),
+        ("stage_from_a_table", 2000, 1001, 200_000),
+        ("loader_with_workers", 1800, 501, 36_000),
+        ("two_optimizers", 1500, 16, 9000),
+        ("kept_for_one_epoch", 9000, None, 3 * 1500 * 16),
+        ("branch_never_taken", 2000, 1, 0),
+    ],
+)
+def test_the_peak_is_reached_at_its_own_step(project, name, steps, peak_step, peak_rows):
+    result = project.predict(SHAPES / f"{name}.py").expect("fits")
+    coverage, device = result.report["coverage"], result.device
+    assert (coverage["complete"], result.report["steps"]) == (True, steps)
+    assert coverage["steps_run"] + coverage["steps_skipped"] == steps
+    assert coverage["steps_run"] < 70
+    assert 0 < device["peak_allocated_bytes"] - peak_rows * ROW < GIB
+    assert peak_step in (None, device["peak"]["step"])
+    assert result.report["growth"] is None
+
+
+def test_an_evaluation_counts_only_on_top_of_the_optimizers_state(project):
+    result = project.predict(SHAPES / "evaluation_before_state.py", gpu="t4").expect("oom")
+    assert result.report["oom"]["step"] == 251
+    assert not result.report["oom"]["needed_is_lower_bound"]
+    assert project.confirm_cards(result)
+
+
+def test_lists_of_results_get_their_real_length(project):
+    result = project.predict(SHAPES / "results_must_line_up.py").expect("fits")
+    assert result.report["coverage"]["iterations_skipped"] > 1000
+
+
+def test_a_condition_in_a_library_is_waited_for(project):
+    result = project.predict(SHAPES / "condition_in_a_library.py").expect("fits")
+    assert result.report["coverage"]["complete"]
+    assert result.device["peak_allocated_bytes"] > 200_000 * ROW
+
+
+def test_generation_fills_its_cache_without_running_every_token(project):
+    job = """
+        import json, torch, transformers
+        config = transformers.LlamaConfig(
+            vocab_size=2000, hidden_size=512, intermediate_size=512, num_hidden_layers=2,
+            num_attention_heads=4,
+        )
+        with torch.device("cuda"):
+            model = transformers.LlamaForCausalLM(config)
+        prompts = torch.ones(16, 8, dtype=torch.long, device="cuda")
+        found = []
+        for options in ({"do_sample": True, "output_scores": True}, {"num_beams": 2}):
+            torch.cuda.reset_peak_memory_stats()
+            out = model.generate(prompts, max_new_tokens=80, return_dict_in_generate=True, **options)
+            found += [out.sequences.shape[1], torch.cuda.max_memory_allocated()]
+            del out
+        print(json.dumps(found))
+        """
+    default, whole = (project.predict(job, "--steps", s).expect("fits") for s in ("auto", "all"))
+    assert default.printed == pytest.approx(whole.printed, rel=0.03)
+    assert default.printed[::2] == [88, 88]
+    assert default.report["coverage"]["iterations_skipped"] > 140
