@@ -123,7 +123,8 @@ def test_ranks_skip_alike_although_their_data_differs(project):
         dist.init_process_group("nccl")
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 4096).cuda())
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        lengths = [1 << 18 if (rank, n) == (1, 700) else 8 + n * (rank + 3) % 50 for n in range(2000)]
+        lengths = [8 + n * (rank + 3) % 50 for n in range(2000)]
+        lengths[700] = 1 << 18 if rank == 1 else 8
         for step, rows in enumerate(lengths):
             model(torch.empty(rows, 64, device="cuda")).sum().backward()
             optimizer.step()

@@ -64,9 +64,9 @@ def test_generation_fills_its_cache_without_running_every_token(project):
             model = transformers.LlamaForCausalLM(config)
         prompts = torch.ones(16, 8, dtype=torch.long, device="cuda")
         found = []
-        for options in ({"do_sample": True, "output_scores": True}, {"num_beams": 2}):
+        for more in ({"do_sample": True, "output_scores": True}, {"num_beams": 2}):
             torch.cuda.reset_peak_memory_stats()
-            out = model.generate(prompts, max_new_tokens=80, return_dict_in_generate=True, **options)
+            out = model.generate(prompts, max_new_tokens=80, return_dict_in_generate=True, **more)
             found += [out.sequences.shape[1], torch.cuda.max_memory_allocated()]
             del out
         print(json.dumps(found))
@@ -75,3 +75,42 @@ def test_generation_fills_its_cache_without_running_every_token(project):
     assert default.printed == pytest.approx(whole.printed, rel=0.03)
     assert default.printed[::2] == [88, 88]
     assert default.report["coverage"]["iterations_skipped"] > 140
+
+
+def test_a_rare_step_is_found_however_it_is_written(project):
+    job = """
+        import json, random, torch
+        model = torch.nn.Linear(8, 8).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        seen = []
+        def train(rows=1):
+            model(torch.empty(rows, 8, device="cuda")).sum().backward()
+            optimizer.step()
+            if rows > 1 and rows not in seen:
+                seen.append(rows)
+        table, milestones, rows_at = {777: 2}, [555], lambda step: 3 if step == 333 else 1
+        chosen = lambda step: 4 if step == 444 else 1
+        for step in range(1000):
+            train(table.get(step, 1))
+        for step in range(1000):
+            train(chosen(step))
+        for step in range(1000):
+            train(5 if step in milestones else 1)
+        for step in range(1, 1000):
+            _, rest = divmod(step, 600)
+            train(1 if rest else 6)
+        for step in range(1000):
+            match step:
+                case 888:
+                    train(7)
+                case _:
+                    train()
+        for step in range(1000):
+            train(rows_at(step))
+        for step in range(20_000):
+            train(8 if random.random() < 0.001 else 1)
+        print(json.dumps(seen))
+        """
+    result = project.predict(job).expect("fits")
+    assert result.printed == [2, 4, 5, 6, 7, 3, 8]
+    assert result.report["coverage"]["steps_run"] < 200

@@ -38,11 +38,12 @@ class Forecast:
     slots: set[int] = field(default_factory=set)  # All that it reads or writes.
     stores: set[int] = field(default_factory=set)  # The job's variables that it writes.
     lists: dict[int, collecting.Growth | None] = field(default_factory=dict)  # By length's slot.
-    draws: list[Node] = field(default_factory=list)
+    draws: list[Node] = field(default_factory=list)  # From iterators.
     looks_up: bool = False  # It reads elements of the job's containers.
     undecided: list[tuple[list[Line], Conditions]] = field(default_factory=list)
     is_erratic: bool = False
     pending: list[Line] = field(default_factory=list)  # Under tests that have had only one outcome.
+    pending_on_data: list[Line] = field(default_factory=list)
     tests: int = 0  # Those that it evaluates.
     periodic_tests: int = 0
     has_sizes: bool = False
@@ -93,11 +94,13 @@ class _Compiler:
         self._lines: list[str] = []
         self._indent = ""
         self._is_nested = False
+        self._data: set[int] = set()  # The slots that follow the data, and stand still in coasting.
         self._preferred: set[Node] = set()
         self._foresees_exit = False
 
     def write(self, tree: Tree) -> Forecast:
         self._moving.update(tree.item.values)
+        self._data.update(tree.item.values.keys() - tree.counters.keys())
         self._function(tree)
         self._found.source = "\n".join(line for lines in self._functions for line in lines)
         return self._found
@@ -128,6 +131,11 @@ class _Compiler:
         self._moving.add(slot)
         self._emit(f"{self._read(slot)} = {expression}")
         self._cast_doubt(slot, doubt)
+        if self._follows_data(expression):
+            self._data.add(slot)
+
+    def _follows_data(self, expression: str) -> bool:
+        return any(int(slot) in self._data for slot in re.findall(r"s\[(\d+)\]", expression))
 
     def _cast_doubt(self, slot: int, doubt: _Doubt | None) -> None:
         if doubt := _worse(doubt, self._doubts.get(slot)):
@@ -179,6 +187,7 @@ class _Compiler:
         )
         if holds is None or fails is None:
             self._found.pending += node.site.arms
+            self._found.pending_on_data += node.site.arms if self._follows_data(test) else []
         if fails is None:
             test, holds, fails = f"not ({test})", None, holds
         self._emit(f"if {test}:")
@@ -252,8 +261,7 @@ class _Compiler:
             self._result(node, source if can_evaluate else None, doubt)
         if node.target is not None:
             self._found.stores.add(node.target)
-            is_lookup = any(operand.is_container for operand in site.operands)
-            if can_evaluate and is_lookup and node.given.values:
+            if can_evaluate and site.is_lookup and node.outcome is None and node.given.values:
                 source = self._read(next(iter(node.given.values)))
             self._assign(
                 node.target, source if can_evaluate else self._constant(node.result), doubt
@@ -272,11 +280,17 @@ class _Compiler:
                 self._assign(slot, self._constant(value))
         if source is None or not node.given.values:
             return
-        if any(operand.is_container for operand in site.operands):
+        if site.is_lookup:
             self._moving.update(node.given.values)
             self._found.slots.update(node.given.values)
-            self._found.looks_up = self._found.has_sizes = True
-            self._emit(f"look_up(s, z, {self._constant(site)}, lambda: {source}, {is_size})")
+            # A table of numbers is always consulted. Anything else is data, which may be slow.
+            is_data = not node.given.is_plain
+            self._found.looks_up |= is_data
+            self._found.has_sizes = True
+            self._data.update(node.given.values if is_data else ())
+            self._emit(
+                f"look_up(s, z, {self._constant(site)}, lambda: {source}, {is_size}, {is_data})"
+            )
             return
         slot = next(iter(node.given.values))
         self._assign(slot, source)
@@ -288,7 +302,10 @@ class _Compiler:
         arguments = [self._operand(fit) for fit in node.fits]
         is_usable = not any(doubt and not doubt.is_estimate for _, doubt in arguments)
         if node.source is not None and node.source.outlives(self._depth) and is_usable:
-            self._found.draws.append(node)
+            if node.source.function is next:
+                self._found.draws.append(node)
+                self._data.update(node.given.values)
+            self._found.has_sizes |= node.source.function is not next
             self._moving.update(node.given.values)
             self._found.slots.update(node.given.values)
             given = "".join(f"{source}, " for source, _ in arguments)

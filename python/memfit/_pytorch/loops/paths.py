@@ -140,9 +140,8 @@ class Cursor:
 
     def formula(self, site: Formula, pushed: list[Any], given: Any, frame: types.FrameType) -> None:
         result = as_operand(given)
-        is_lookup = any(operand.is_container for operand in site.operands)
         is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
-        if result in (TENSOR, OTHER) and not (is_test_of_tensor or is_lookup):
+        if result in (TENSOR, OTHER) and not (is_test_of_tensor or site.is_lookup):
             return
         variables, operands = self._variables, iter(pushed)
         owner = next(operands, None) if site.target and site.target.has_owner else None

@@ -44,6 +44,7 @@ class Reading:
     def __init__(self, loop: "Loop", iterator: Iterator[Any], counters: int) -> None:
         self.passes = 0  # Over the data, since the job last did something new.
         self.ahead: collections.deque[Drawn] = collections.deque()
+        self.has_seen_all = False
         self._loop = loop
         self._iterator = iterator
         self._counters = counters
@@ -122,7 +123,7 @@ class Reading:
         if self._read < _FEWEST or self._does_work:
             return 0
         varies = self._varies or self._loop.rule.varied()
-        has_seen_all = self.passes >= 2 or self._loaders.has_made_a_pass()
+        self.has_seen_all = has_seen_all = self.passes >= 2 or self._loaders.has_made_a_pass()
         rest = math.inf if left is None else left * self._own_seconds / self._read / _BUDGET
         self._is_covered, self._has_unread = has_seen_all, False
         if not has_seen_all:

@@ -276,7 +276,7 @@ class _Stretch:
 
     def _draw(self, state: State, sizes: dict[int, int], node: Node, args: tuple[Any, ...]) -> None:
         source, loop = node.source, self._loop
-        if not self._reads or source is None:
+        if source is None or (source.function is next and not self._reads):
             return
         queue = loop.buffers.of(source.key)
         slot = loop.variables.slot(("drawn", source.key))
@@ -296,15 +296,17 @@ class _Stretch:
         inputs.merge_draw(sizes, given.sizes)
 
     def _look_up(
-        self, state: State, sizes: dict[int, int], site: Any, find: Callable[[], Any], is_size: bool
+        self, state: State, sizes: dict[int, int], site: Any, find: Callable[[], Any], *flags: bool
     ) -> None:
+        is_size, is_data = flags
+        if is_data and not self._reads:
+            return
         try:
-            given = inputs.describe(find(), site, self._loop.variables) if self._reads else None
+            given = inputs.describe(find(), site, self._loop.variables)
         except LookupError:  # A list that only the skipped iterations would have made long enough.
             return
-        if given is not None:
-            state.update(given.values)
-            inputs.merge(sizes, given.sizes if is_size else {})
+        state.update(given.values)
+        inputs.merge(sizes, given.sizes if is_size else {})
 
     def _accept(self, plan: _Plan, seconds: float) -> None:
         reading = self._loop.reading
@@ -315,6 +317,8 @@ class _Stretch:
             reading.note(plan.length, seconds, plan.sizes)
         elif self._has_data:
             reading.coast(plan.length)
+            if not reading.has_seen_all:
+                coverage.record(self._forecast.pending_on_data, coverage.Reason.UNDECIDED)
         if self._loop.is_counting:
             reading.advance(plan.length)
         self._inner_paths |= plan.state[INNER_PATHS]

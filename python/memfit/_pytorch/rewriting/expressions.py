@@ -10,7 +10,7 @@ from . import device_use
 from .sites import Draw, Formula, Kind, Line, Operand
 
 PROBES = "__memfit__"  # A builtin, which is the module loops/probes.py.
-PURE_FUNCTIONS = ("min", "max", "int", "float", "bool", "abs", "round", "pow")
+PURE_FUNCTIONS = ("min", "max", "int", "float", "bool", "abs", "round", "pow", "divmod")
 _DRAWS = {
     *("random", "randint", "randrange", "choice", "uniform", "gauss", "normalvariate", "rand"),
     *("lognormvariate", "expovariate", "paretovariate", "triangular", "betavariate", "integers"),
@@ -71,6 +71,8 @@ def _is_arithmetic(node: ast.expr) -> bool:
             varies = not all(part is None or _is_fixed(part) for part in parts)
             is_known = is_path(container) or _is_literal(container)
             return varies and is_known and not isinstance(index, ast.Tuple)
+        case ast.Call(func=ast.Attribute(value=table, attr="get"), args=[key, *_], keywords=[]):
+            return is_path(table) and not _is_fixed(key) and not isinstance(key, ast.Starred)
         case ast.Call(func=function, args=[_, *_] as arguments, keywords=[]):
             name = device_use.dotted(function)
             is_pure = name in PURE_FUNCTIONS or name.startswith("math.")
@@ -193,6 +195,9 @@ class Expressions:
             or (isinstance(part, ast.operator) and not isinstance(part, _LINEAR))
             for part in ast.walk(shape)
         )
+        facts["is_lookup"] = any(o.is_container for o in operands) or "divmod(" in ast.unparse(
+            shape
+        )
         formula = Formula(
             ast.unparse(shape), tuple(operands), self._is_users, is_linear=is_linear, **facts
         )
@@ -213,7 +218,11 @@ class Expressions:
         shape_fields: dict[str, Any] = {}
         for name, value in ast.iter_fields(node):
             holds = name == "value" or (searches and name == "comparators")
-            if isinstance(value, ast.expr) and name != "func":
+            if name == "func" and getattr(value, "attr", "") == "get":
+                table, placeholder = self._split(value.value, operands, True)
+                probed_fields[name] = changed(value, value=table)
+                shape_fields[name] = changed(value, value=placeholder)
+            elif isinstance(value, ast.expr) and name != "func":
                 probed_fields[name], shape_fields[name] = self._split(value, operands, holds)
             elif name in ("args", "comparators"):
                 pairs = [self._split(item, operands, holds) for item in value]

@@ -46,6 +46,7 @@ class Formula:
     is_users: bool
     is_tested: bool = False  # Its truth decides a branch.
     is_linear: bool = True
+    is_lookup: bool = False  # Its result may be anything, as that of indexing may.
     target: Operand | None = None  # Where the result is stored.
     is_update: bool = False  # As in `step += 1`. The probe sees only the right-hand side.
     arms: list[Line] = field(default_factory=list)  # The lines that its test decides on.

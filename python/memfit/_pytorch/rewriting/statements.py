@@ -111,10 +111,41 @@ class _Rewriter:
                 return [self._attempt(node)]
             case ast.Match():
                 cases = [changed(case, body=self._block(case.body)) for case in node.cases]
-                return [changed(node, cases=cases)]
+                return [*self._case_tests(node), changed(node, cases=cases)]
             case ast.Expr() | ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return():
                 return [*before, *self._reach(node), *self._simple(node)]
         return [node]
+
+    def _case_tests(self, node: ast.Match) -> list[ast.stmt]:
+        """Each comparison with a constant that a `match` on a number makes, as a probe of its own."""
+        if any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node.subject)):
+            return []
+        parts = (part for case in node.cases for part in ast.walk(case.pattern))
+        values = (part.value for part in parts if isinstance(part, ast.MatchValue))
+        is_tuple = isinstance(node.subject, ast.Tuple)
+        return [
+            self._while_tracing(
+                self._expressions.test(ast.Compare(subject, [ast.Eq()], [value]), [])
+            )
+            for value in values
+            for subject in (getattr(node.subject, "elts", []) if is_tuple else [node.subject])
+        ]
+
+    def _lambda(self, node: ast.expr) -> ast.expr:
+        """For one that is given a name, alone or among other things."""
+        if not isinstance(node, ast.Lambda):
+            return (
+                changed(node, elts=list(map(self._lambda, _elements(node))))
+                if _elements(node)
+                else node
+            )
+        probed = self._switched(node.body, self._expressions.result(node.body))
+        if probed is node.body:
+            return node
+        return changed(node, body=ast.IfExp(self._chooser(), probed, node.body))
+
+    def _chooser(self) -> ast.expr:
+        return ast.Call(ast.Name(_CHOOSER, ast.Load()), [ast.Constant(self._file)], [])
 
     def _definition(self, node: ast.FunctionDef) -> ast.stmt:
         decorators = " ".join(device_use.dotted(getattr(d, "func", d)) for d in node.decorator_list)
@@ -133,8 +164,7 @@ class _Rewriter:
         self._function, self._scope = outer
         if self._number == first:
             return node
-        chooser = ast.Call(ast.Name(_CHOOSER, ast.Load()), [ast.Constant(self._file)], [])
-        both = _at(ast.If(chooser, probed, original), original[0])
+        both = _at(ast.If(self._chooser(), probed, original), original[0])
         return changed(node, body=[*node.body[: start + len(declarations.found)], both])
 
     def _branch(self, node: ast.If, arms: list[Line]) -> ast.stmt:
@@ -229,6 +259,8 @@ class _Rewriter:
         value, expressions = node.value, self._expressions
         if value is None or any(isinstance(part, _SUSPENDS) for part in ast.walk(value)):
             return [node]
+        if self._is_users and any(isinstance(n, ast.Lambda) for n in (value, *_elements(value))):
+            return [changed(node, value=self._lambda(value))]
         target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
         if isinstance(node, ast.AugAssign):
             probed = expressions.update(node)
@@ -275,6 +307,10 @@ def _at(new: ast.stmt, old: ast.stmt) -> ast.stmt:
     new.lineno = new.end_lineno = old.lineno
     new.col_offset = new.end_col_offset = old.col_offset
     return new
+
+
+def _elements(node: ast.expr) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.Tuple | ast.List) else []
 
 
 def _lines(body: list[ast.stmt]) -> range:
