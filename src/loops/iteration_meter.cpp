@@ -54,7 +54,7 @@ std::optional<std::uint32_t> IterationMeter::freed(Address address) {
   live_ -= block.size;
   on_device_.at(block.device) -= block.size;
   for (Open& open : open_) {
-    open.own -= block.number >= open.requests_before ? block.size : 0;
+    open.own -= block.number >= open.first_own ? block.size : 0;
   }
   const auto projection = projections_.find(block.stack);
   if (projection == projections_.end() ||
@@ -82,14 +82,30 @@ void IterationMeter::called(std::uint64_t model) {
   }
 }
 
-void IterationMeter::begin() {
-  open_.push_back(
-      {.requests_before = requests_, .calls_before = calls_, .collected_before = collected_});
+void IterationMeter::begin(bool is_iteration) {
+  Open open{.requests_before = requests_,
+            .calls_before = calls_,
+            .collected_before = collected_,
+            .first_own = requests_,
+            .inner_ended_at = requests_,
+            .collected_then = collected_};
+  if (is_iteration && !open_.empty() && open_.back().inner_ended_at != requests_ &&
+      open_.back().collected_then == collected_) {
+    open.first_own = open_.back().inner_ended_at;
+    for (const auto& [address, block] : blocks_) {
+      open.own += block.number >= open.first_own ? block.size : 0;
+    }
+  }
+  open_.push_back(std::move(open));
 }
 
 Iteration IterationMeter::end(bool with_levels) {
   Open open = std::move(open_.back());
   open_.pop_back();
+  if (!open_.empty()) {
+    open_.back().inner_ended_at = requests_;
+    open_.back().collected_then = collected_;
+  }
   open.seen.requests = requests_ - open.requests_before;
   open.seen.calls = calls_ - open.calls_before;
   open.seen.collected = collected_ - std::min(collected_, open.collected_before);

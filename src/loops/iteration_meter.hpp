@@ -53,7 +53,8 @@ class IterationMeter {
   /// `model` identifies the module of a forward call, and is 0 for the other phases.
   void called(std::uint64_t model);
 
-  void begin();
+  /// What the loop has fetched since its last iteration ended counts as the next one's own.
+  void begin(bool is_iteration = false);
   /// The levels are left empty unless `with_levels`, since copying them is not free.
   Iteration end(bool with_levels);
   /// Takes the level at which the innermost iteration starts.
@@ -88,6 +89,9 @@ class IterationMeter {
     std::uint64_t calls_before = 0;
     Bytes collected_before = 0;
     Bytes own = 0;
+    std::uint64_t first_own = 0;       // The number of the oldest block that counts as its own.
+    std::uint64_t inner_ended_at = 0;  // These two as the last one inside it ended.
+    Bytes collected_then = 0;
   };
   struct Projection {
     Bytes size = 0;

@@ -25,7 +25,6 @@ struct Loop {
   loops::Patience::Standing standing;
   Clock::time_point began;  // The iteration that is running.
   Bytes live_before = 0;    // The same moment's level.
-  bool has_levels = false;
   bool doubted = false;
   std::int64_t projected = 0;       // In the whole loop.
   std::int64_t just_projected = 0;  // Since an iteration last ran.
@@ -113,16 +112,12 @@ MEMFIT_EXPORT void memfit_loop_close(Loop* loop) {
   delete loop;
 }
 
-/// Without `with_levels` the iteration is only passed over, which is cheaper.
-MEMFIT_EXPORT void memfit_iteration_begin(Loop* loop, bool with_levels) {
+MEMFIT_EXPORT void memfit_iteration_begin(Loop* loop) {
   loop->began = Clock::now();
-  loop->has_levels = with_levels;
   watcher().with_meter([&](IterationMeter& meter) {
-    meter.begin();
+    meter.begin(true);
+    meter.note_start();
     loop->live_before = meter.live();
-    if (with_levels) {
-      meter.note_start();
-    }
   });
 }
 
@@ -131,7 +126,7 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
                                         loops::Path path, const std::int64_t* sizes,
                                         std::size_t count, bool ran_new_code, bool trusted,
                                         bool blind) {
-  const bool tells = loop->has_levels && path != 0;
+  const bool tells = path != 0;
   const auto [seen, live] = watcher().with_meter(
       [&](IterationMeter& meter) { return std::pair(meter.end(tells), meter.live()); });
   if (!tells) {

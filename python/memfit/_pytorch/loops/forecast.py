@@ -47,7 +47,7 @@ class Forecast:
     tests: int = 0  # Those that it evaluates.
     periodic_tests: int = 0
     has_sizes: bool = False
-    follows_users_code: bool = False  # That code tests or stores something that changes.
+    follows_users_code: bool = False  # Most iterations run some that tests a variable.
 
     def function(self, **helpers: Any) -> Callable[[dict[int, Any], dict[int, int]], int]:
         names = {"math": math, "inf": math.inf, "nan": math.nan, "c": self.constants, **helpers}
@@ -94,6 +94,8 @@ class _Compiler:
         self._lines: list[str] = []
         self._indent = ""
         self._is_nested = False
+        self._is_common = True  # Most iterations pass the node that is being written.
+        self._fewest_visits = 0.0  # For a node of this tree to be common.
         self._data: set[int] = set()  # The slots that follow the data, and stand still in coasting.
         self._preferred: set[Node] = set()
         self._foresees_exit = False
@@ -106,7 +108,9 @@ class _Compiler:
         return self._found
 
     def _function(self, tree: Tree, start: str | None = None) -> list[str]:
-        outer = self._lines, self._indent
+        outer = self._lines, self._indent, self._fewest_visits
+        visits = sum(node.visits for node in tree.root.after.values())
+        self._fewest_visits = visits / 4 if self._is_common else math.inf
         self._lines, self._indent = [f"def path{len(self._functions)}(s, z):"], " "
         self._functions.append(own := self._lines)
         self._moving.add(tree.index)
@@ -115,7 +119,7 @@ class _Compiler:
             origin = first if start is None else f"{first - tree.start} + {start}"
             self._assign(slot, f"{origin} + {stride} * {self._read(tree.index)}")
         self._follow(self._likeliest(list(tree.root.after.values())), None)
-        self._lines, self._indent = outer
+        self._lines, self._indent, self._fewest_visits = outer
         return own
 
     def _emit(self, line: str) -> None:
@@ -159,6 +163,7 @@ class _Compiler:
             if node.site is END or node.site is EXIT:
                 self._end(node)
                 return
+            self._is_common = node.visits >= self._fewest_visits
             outcomes: tuple[bool | None, ...] = (None, True, False)
             if isinstance(node.site, Formula):
                 test, taint = self._formula(node, taint)
@@ -249,7 +254,7 @@ class _Compiler:
         source = re.sub(r"\b_(\d+)\b", lambda found: operands[int(found[1])], site.source)
         is_fixed = not any("s[" in operand for operand in operands)
         is_stale = not is_fixed or operands != [f"({self._constant(f.value)})" for f in node.fits]
-        self._found.follows_users_code |= site.is_users and not is_fixed
+        self._found.follows_users_code |= site.is_users and not is_fixed and self._is_common
         if site.is_update and doubt and type(node.result) is int:
             doubt = doubt._replace(is_estimate=True)
         can_evaluate = is_stale and (doubt is None or doubt.is_estimate)
@@ -350,7 +355,7 @@ class _Compiler:
         foresees_exit = self._foresees_exit and not tree.is_sized
         endings = []
         for path in tree.last_paths if tree.ends_with_data else ():
-            self._preferred = path
+            self._preferred, self._is_common = path, False
             endings.append(f"path{len(self._functions)}")
             self._function(tree, self._read(start_slot))
         self._is_nested, self._foresees_exit, self._preferred = outer

@@ -198,7 +198,7 @@ class Loop:
         self._is_blind = self._item.is_blind
         self._steps_before = rule.steps()
         self._before = rule.calls(), rule.activity(), rule.collectives(), coverage.lines_reached
-        self.rule.begin(True)
+        self.rule.begin()
         self._is_running = True
         active.trace(True)
 

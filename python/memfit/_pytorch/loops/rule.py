@@ -51,7 +51,7 @@ agree = declare("agree_to_skip", c_uint64, c_uint64, c_uint64, keeps_gil=False)
 _nccl_calls = declare("nccl_calls", c_uint64)
 _open = declare("loop_open", c_void_p, c_uint32)
 _close = declare("loop_close", None, c_void_p)
-_begin = declare("iteration_begin", None, c_void_p, c_bool)
+_begin = declare("iteration_begin", None, c_void_p)
 _end = declare("iteration_end", None, c_void_p, *[c_uint64] * 3, c_void_p, c_size_t, *[c_bool] * 3)
 _ready = declare("loop_ready", c_bool, c_void_p, c_int64, c_int)
 _judge = declare("loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2)
@@ -82,8 +82,8 @@ class Rule:
     def close(self) -> None:
         _close(self._handle)
 
-    def begin(self, measured: bool) -> None:
-        _begin(self._handle, measured)
+    def begin(self) -> None:
+        _begin(self._handle)
 
     def end(self, index: int, previous: int, path: int, sizes: Sizes, *flags: bool) -> None:
         """The flags are those of `Turn`."""

@@ -117,7 +117,7 @@ class _Rewriter:
         return [node]
 
     def _case_tests(self, node: ast.Match) -> list[ast.stmt]:
-        """Each comparison with a constant that a `match` on a number makes, as a probe of its own."""
+        """Each comparison with a constant that the `match` makes, as a probe of its own."""
         if any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node.subject)):
             return []
         parts = (part for case in node.cases for part in ast.walk(case.pattern))
