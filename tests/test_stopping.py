@@ -61,7 +61,7 @@ def test_evaluating_first_does_not_hide_the_training(project):
     """
     result = project.predict(job).expect("fits")
     assert coverage(result) == (100, "optimizer", "end")
-    assert result.report["coverage"]["evaluation_seen"]
+    assert not result.report["coverage"]["evaluation_seen"]  # It came before any step.
     assert result.device["peak_allocated_bytes"] > 2 * GIB
 
 

@@ -131,6 +131,7 @@ def test_a_model_on_the_cpu_is_weightless_until_the_cpu_reads_it(project):
         model = copy.deepcopy(model).bfloat16().cuda()
         torch.save(model.state_dict(), "model.pt")
         grown = resident() - before
+        model(torch.empty(8192, dtype=torch.bfloat16, device="cuda"))
 
         table = torch.nn.Embedding(1000, 512, padding_idx=0).half()
         ones = torch.nn.Linear(512, 512, bias=False)

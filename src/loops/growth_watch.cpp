@@ -23,6 +23,7 @@ Change GrowthWatch::compare(const Iteration& seen, const Level& last_like) {
     change.more_blocks |= after.blocks > std::max(before.blocks, at(last_like, stack).blocks);
     change.larger_blocks |= after.bytes > highest;
     change.bytes += static_cast<std::int64_t>(after.bytes - before.bytes);
+    change.since_first += static_cast<std::int64_t>(after.bytes - at(first_, stack).bytes);
     highest_[stack].bytes = std::max(highest, after.bytes);
   }
   last_ = seen.end;

@@ -8,9 +8,10 @@ namespace memfit::loops {
 
 /// How an iteration left memory.
 struct Change {
-  bool more_blocks = false;    // Some stack holds more blocks than before.
-  bool larger_blocks = false;  // Some stack holds more bytes than it ever has in this loop.
-  std::int64_t bytes = 0;      // In all, since the iteration began.
+  bool more_blocks = false;      // Some stack holds more blocks than before.
+  bool larger_blocks = false;    // Some stack holds more bytes than it ever has in this loop.
+  std::int64_t bytes = 0;        // In all, since the iteration began.
+  std::int64_t since_first = 0;  // The same since the first iteration ended.
 };
 
 /// Compares the levels at the ends of one loop's iterations.

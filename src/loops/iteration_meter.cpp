@@ -109,6 +109,7 @@ Iteration IterationMeter::end(bool with_levels) {
   open.seen.requests = requests_ - open.requests_before;
   open.seen.calls = calls_ - open.calls_before;
   open.seen.collected = collected_ - std::min(collected_, open.collected_before);
+  open.seen.all_collected = collected_;
   if (with_levels) {
     open.seen.end = uncollected_;
   }

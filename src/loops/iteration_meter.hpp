@@ -34,6 +34,7 @@ struct Iteration {
   Bytes inherited_at_peak = 0;  // The part of `peak` that is older than the iteration.
   Bytes fullest = 0;            // The peak of the fullest device.
   Bytes collected = 0;          // The net rise in collected blocks.
+  Bytes all_collected = 0;      // As it ended.
   bool reserve_rose = false;
   Level start;  // These two leave out collected blocks.
   Level end;

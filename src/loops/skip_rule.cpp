@@ -36,8 +36,10 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
                             : succession.calm ? 0
                                               : succession.growing_runs;
   succession.later_bytes += succession.runs++ > 0 ? change.bytes : 0;
-  kept_ += (grew ? std::max<std::int64_t>(change.bytes, 0) : 0) +
-           static_cast<std::int64_t>(seen.collected);
+  // What the job lets go of, as when it clears a list, no longer counts.
+  grown_ = std::min(grown_ + (grew ? std::max<std::int64_t>(change.bytes, 0) : 0),
+                    runs_ == 0 ? 0 : std::max<std::int64_t>(change.since_first, 0));
+  kept_ = grown_ + unheld_ + static_cast<std::int64_t>(seen.all_collected);
   collecting_runs_ += seen.collected > 0 ? 1 : 0;
   collected_ += seen.collected;
   peak_ = std::max(peak_, seen.peak);
@@ -47,6 +49,7 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   const bool contradicts = !turn.trusted && histories_[where].contradicts(turn.sizes, seen);
   const bool disturbed = contradicts && turn.previous != turn.path && follows;
   succession.disturbs = disturbed;
+  kept_at_sizes_ = runs_ == 0 ? kept_ : kept_at_sizes_;
   const bool rose = kept_ - kept_at_sizes_ > static_cast<std::int64_t>(peak_) / kOutdated;
   const bool sets_up = grew && succession.runs == 1;
   const bool warms_up = contradicts && runs_ < kWarmUpRuns;
@@ -61,7 +64,11 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   for (Like& other : likes_ | std::views::values) {
     other.due = other.due || is_new;
   }
-  like = {like.runs + 1, new_model, seen.end, GrowthWatch::outline(seen.end), seen.fullest, kept_};
+  // The highest of its peaks, had they all come on top of today's level.
+  const auto earlier = static_cast<std::int64_t>(like.fullest) + kept_ - like.kept_before;
+  const Bytes fullest =
+      std::max<std::int64_t>(static_cast<std::int64_t>(seen.fullest), like.runs < 2 ? 0 : earlier);
+  like = {like.runs + 1, new_model, seen.end, GrowthWatch::outline(seen.end), fullest, kept_};
 
   // The next iteration to run will follow this one, as it never does in the real job. That is
   // harmless once this one leaves no more behind than most.
@@ -79,7 +86,10 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   last_ = turn;
 }
 
-void SkipRule::skipped(std::int64_t growth) { kept_ += growth; }
+void SkipRule::skipped(std::int64_t allocated, std::int64_t unheld) {
+  kept_ += allocated + unheld;
+  unheld_ += unheld;
+}
 
 void SkipRule::forget_sizes() {
   histories_.clear();

@@ -60,8 +60,8 @@ class SkipRule {
   explicit SkipRule(std::optional<Bytes> room) : room_(room) {}
 
   void ran(const Turn& turn, const Iteration& seen);
-  /// Skipped iterations have added this much, in real blocks or as a projection.
-  void skipped(std::int64_t growth);
+  /// Skipped iterations have added this much, in real blocks and as a projection.
+  void skipped(std::int64_t allocated, std::int64_t unheld);
 
   /// Whether to look for iterations to skip, after one that ran. It settles `doubt`.
   bool ready(const Patience::Standing& standing, Conditions conditions, Patience& patience);
@@ -119,6 +119,8 @@ class SkipRule {
   Bytes peak_ = 0;
   std::int64_t kept_ = 0;           // How far the level has risen for good since the loop began.
   std::int64_t kept_at_sizes_ = 0;  // The same when the sizes were last forgotten.
+  std::int64_t grown_ = 0;          // These two are the parts of `kept_` beside what is collected.
+  std::int64_t unheld_ = 0;
   std::uint64_t runs_ = 0;
   std::uint64_t requests_ = 0;
   std::uint64_t runs_at_this_reserve_ = 0;

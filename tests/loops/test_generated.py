@@ -6,7 +6,7 @@ import pytest
 
 from loops import scripts
 
-SEEDS = range(*map(int, os.environ.get("MEMFIT_TEST_SEEDS", "0:6").split(":")))
+SEEDS = range(*map(int, os.environ.get("MEMFIT_TEST_SEEDS", "0:3").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

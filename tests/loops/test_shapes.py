@@ -20,7 +20,7 @@ ROW = 32768 * 4  # Of the output of their model.
         ("stage_from_a_table", 2000, 1001, 200_000),
         ("loader_with_workers", 1800, 501, 36_000),
         ("two_optimizers", 1500, 16, 9000),
-        ("kept_for_one_epoch", 9000, None, 3 * 1500 * 16),
+        ("kept_for_one_epoch", 9000, None, 2 * 1500 * 16),
         ("branch_never_taken", 2000, 1, 0),
     ],
 )

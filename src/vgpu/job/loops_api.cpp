@@ -56,7 +56,7 @@ void review_projection(Loop& loop, Bytes live) {
   if (projected > 0 && static_cast<std::int64_t>(live - loop.live_before) >
                            projected / 2 + 2 * static_cast<std::int64_t>(loop.growth_per_step)) {
     project(loop, -projected);
-    loop.rule.skipped(-projected);
+    loop.rule.skipped(0, -projected);
   }
   if (loop.projected > 0 && loop.rule.headroom().value_or(0) < 0) {
     const std::uint32_t device =
@@ -181,7 +181,7 @@ MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std
     watcher().write(record::DoubtfulLoop{loop->stack, *loop->rule.doubt()});
   }
   const std::int64_t unheld = collected + std::max<std::int64_t>(projected, 0);
-  loop->rule.skipped(allocated + unheld);
+  loop->rule.skipped(allocated, unheld);
   if (unheld > static_cast<std::int64_t>(loop->rule.peak() / loops::kNegligible) ||
       (unheld > 0 && loop->projected > 0)) {
     loop->witness =

@@ -1,5 +1,6 @@
 """Skips a loop's iterations, and leaves the job's variables as running them would have."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,8 +56,7 @@ class Skipper:
             if loop.is_shared:
                 rule.agree(loop.index, 0)
             return True
-        with active.unfollowed():
-            stretch = _Stretch(loop, forecast)
+        with active.unfollowed(), contextlib.closing(_Stretch(loop, forecast)) as stretch:
             # After the first skip an iteration runs, to show that the counters have followed.
             goes_on = stretch.run(_ENDLESS if self._has_skipped else 1)
             self._is_hopeless = stretch.is_hopeless
@@ -131,6 +131,11 @@ class _Stretch:
         self._has_data = bool(forecast.draws) or forecast.looks_up or not loop.is_counting
         self._reads = False
         self._queues: dict[int, Any] = {}  # By the slot that counts what a plan has drawn.
+
+    def close(self) -> None:
+        """It is part of a reference cycle, which must not keep the job's lists alive."""
+        self._forecast.constants.clear()
+        vars(self).clear()
 
     def run(self, most: int) -> bool:
         """Returns False if the loop would go on for ever, with nothing new."""

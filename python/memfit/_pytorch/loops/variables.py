@@ -5,6 +5,7 @@ Nothing here keeps one of the job's objects alive, since that could keep a tenso
 
 import contextlib
 import ctypes
+import inspect
 import sys
 import types
 import weakref
@@ -52,7 +53,7 @@ class Variables:
             code, name = frame.f_code, operand.name
             if name in code.co_cellvars or name in code.co_freevars:
                 return "cell", code.co_filename, name
-            if name in code.co_varnames:
+            if name in code.co_varnames and code.co_flags & inspect.CO_OPTIMIZED:
                 return "local", id(code), name
             self._namespaces[id(frame.f_globals)] = frame.f_globals
             return "item", id(frame.f_globals), name
@@ -135,7 +136,7 @@ def locals_of(frame: types.FrameType) -> Iterator[MutableMapping[str, Any]]:
         yield names
     finally:
         # Up to Python 3.12 this is a copy that the frame keeps, with every tensor in it.
-        if type(names) is dict and frame.f_code.co_flags & 1:
+        if type(names) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
             names.clear()
 
 

@@ -8,7 +8,7 @@ import ast
 import builtins
 import re
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 from ..loops import active, probes
 from . import device_use, sites
@@ -178,7 +178,7 @@ class _Rewriter:
         return probed
 
     def _loop(self, node: ast.For | ast.While) -> ast.stmt:
-        probed = changed(node, body=self._block(node.body), orelse=self._block(node.orelse))
+        probed: Any = changed(node, body=self._block(node.body), orelse=self._block(node.orelse))
         parts = list(device_use.walk(node))
         if isinstance(node, ast.While):
             probed.test = self._switched(node.test, self._expressions.test(node.test, []))
@@ -186,7 +186,7 @@ class _Rewriter:
         if any(isinstance(part, _SUSPENDS) for part in parts) or (
             has_jumps and isinstance(node, ast.While)
         ):
-            return probed
+            return cast(ast.stmt, probed)
         site = LoopSite(
             self._path,
             self._function,
@@ -201,7 +201,7 @@ class _Rewriter:
         if isinstance(node, ast.For):
             items = call("items", number, call("mark"), self._sources(node.iter))
             probed.iter = ast.copy_location(items, node.iter)
-            return probed
+            return cast(ast.stmt, probed)
         ends = ast.If(ast.UnaryOp(ast.Not(), probed.test), [*probed.orelse, ast.Break()], [])
         turn = changed(probe("turn"), ctx=ast.Store())
         body = [_at(ends, node), *probed.body]
