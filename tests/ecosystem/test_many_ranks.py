@@ -33,7 +33,7 @@ def test_trainer_saves_from_every_rank(project):
 @pytest.mark.parametrize("stage", [2, 3])
 def test_zero_gives_each_rank_half_of_the_optimizers_state(project, stage):
     result = train(project, stage)
-    assert "global_step3" in result.printed["saved"]
+    assert "global_step500" in result.printed["saved"]
     for device in result.report["devices"]:
         state = device["category_peaks"]["optimizer"]
         assert state == pytest.approx(4 * result.printed["weights"], rel=0.01)

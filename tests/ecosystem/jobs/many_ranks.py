@@ -19,15 +19,13 @@ arguments = transformers.TrainingArguments(
     max_steps=1000,
     per_device_train_batch_size=2,
     bf16=True,
-    save_steps=500,  # memfit brings the first forward, to step 3.
+    save_steps=500,
     logging_steps=1,
     deepspeed=zero or None,
 )
 model = language.llama()
 weights = sum(getattr(p, "ds_numel", p.numel()) for p in model.parameters())
 rows = [{"input_ids": row, "labels": row} for row in torch.randint(3, 999, (4000, 128))]
-try:
-    transformers.Trainer(model, arguments, train_dataset=rows).train()
-finally:
-    if arguments.process_index == 0:
-        print(json.dumps({"weights": weights, "saved": os.listdir("out/checkpoint-3")}))
+transformers.Trainer(model, arguments, train_dataset=rows).train()
+if arguments.process_index == 0:
+    print(json.dumps({"weights": weights, "saved": os.listdir("out/checkpoint-500")}))

@@ -19,10 +19,10 @@ model = peft.get_peft_model(
 )
 weights = sum(p.nbytes for p in model.parameters())
 adapters = sum(p.nbytes for p in model.parameters() if p.requires_grad)
-print(json.dumps({"weights": weights, "adapters": adapters}))
 
 rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(language.VOCABULARY, (64, 512))]
 arguments = transformers.TrainingArguments(
     "out", max_steps=1000, bf16=True, optim="adamw_bnb_8bit", use_liger_kernel=True
 )
 transformers.Trainer(model, arguments, train_dataset=rows).train()
+print(json.dumps({"weights": weights, "adapters": adapters}))
