@@ -142,3 +142,21 @@ def test_ranks_skip_alike_although_their_data_differs(project):
     assert (report["steps"], report["coverage"]["complete"]) == (2000, True)
     assert report["coverage"]["steps_run"] < 150
     assert report["devices"][1]["peak"]["step"] == 701
+
+
+def test_fragmentation_that_skipping_causes_is_no_verdict(project):
+    job = """
+        import torch
+        layers = torch.nn.Linear(64, 256), torch.nn.ReLU(), torch.nn.Linear(256, 32768)
+        model = torch.nn.Sequential(*layers).cuda()
+        optimizer = torch.optim.AdamW(model.parameters())
+        def train(rows):
+            loss = model(torch.empty(rows, 64, device="cuda")).sum()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        for step in range(1600):
+            train(1000 + 50 * step)
+        """
+    result = project.predict(job, "--timeout", 3000, gpu="t4").expect("fits")
+    assert result.report["coverage"]["complete"]

@@ -77,11 +77,13 @@ def first_line(detail: str) -> str:
 def may_come_from_skipping(report: dict[str, Any]) -> bool:
     """Whether the job failed after iterations were skipped, as one does that counts on them all."""
     coverage, problem = report["coverage"], report["problem"]
+    if oom := report["oom"]:  # Sizes in another order cut the cache up differently.
+        return bool(oom["cause"] == "fragmentation" and coverage["reserve_is_lower_bound"])
     if problem:
         failed = problem["kind"] in _FAILURES_OF_THE_JOB
     else:
         abandoned = any(line["reason"] == "abandoned" for line in coverage["unreached"])
-        failed = (abandoned or "caught_error" in coverage["reasons"]) and not report["oom"]
+        failed = abandoned or "caught_error" in coverage["reasons"]
     return bool(failed and coverage["iterations_skipped"])
 
 

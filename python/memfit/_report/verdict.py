@@ -89,7 +89,10 @@ def _real_headline(report: Report) -> Text:
 def cause_rows(report: Report) -> list[Row]:
     rows = []
     if oom := report["oom"]:
-        rows += _failure(oom, ranks.culprit(report, oom)) + _need(report)
+        rows += _failure(oom, ranks.culprit(report, oom))
+        if problems.may_come_from_skipping(report):
+            rows.append(("In doubt", "skipping batches may have caused that: --steps all tells"))
+        rows += _need(report)
     if growth := report["growth"]:
         text = f"what the loop keeps adds up, most from {place(growth)}"
         if growth["bytes_per_step"] is not None:
