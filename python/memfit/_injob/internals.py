@@ -6,7 +6,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 import torch
@@ -24,6 +24,7 @@ _FOR_SKIPPING = (
 _NEEDED = (
     *(f"_C._dynamo.eval_frame.{name}" for name in _FOR_SKIPPING),
     "_C._current_graph_task_id",
+    "_C._functorch.is_functorch_wrapped_tensor",
     "_C._is_tracing",
     "_C.DisableTorchFunction",
     "autograd._engine_run_backward",
@@ -144,6 +145,16 @@ def compiler_callback() -> Callable[[], Any]:
     return cast(Callable[[], Any], frames.get_eval_frame_callback)
 
 
+def is_compiled(function: Any) -> bool:
+    """Whether torch.compile made it, or the module that it wraps as DDP does."""
+    if isinstance(function, torch.nn.Module):
+        state = function.__dict__
+        inner = state.get("_modules", {})
+        has_compiled = "_orig_mod" in inner or state.get("_compiled_call_impl") is not None
+        return has_compiled or ("module" in inner and is_compiled(inner["module"]))
+    return type(function) is FunctionType and "_torchdynamo_orig_callable" in vars(function)
+
+
 def break_graph() -> None:
     torch._dynamo.graph_break()
 
@@ -189,6 +200,13 @@ def is_in_backward() -> bool:
 
 def is_tracing() -> bool:
     return bool(torch._C._is_tracing())
+
+
+def holds_plain_values(tensor: torch.Tensor) -> bool:
+    """Whether its elements can be read, with no trace left in a graph or a transform."""
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+    is_recorded = tensor.requires_grad or is_tracing()
+    return is_dense and not (is_recorded or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def is_watched(tensor: torch.Tensor) -> bool:

@@ -3,10 +3,12 @@
 import textwrap
 
 HEADER = """\
-import bisect, collections, dataclasses, functools, itertools, json, operator, random, statistics
+import bisect, calendar, collections, concurrent.futures, dataclasses, fnmatch, functools
+import itertools, json, operator, os, queue, random, statistics, threading
 from bisect import bisect_right
 from math import floor
 import numpy as np, torch
+from torch.optim import lr_scheduler
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 model = torch.nn.Linear(8, 8).cuda()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -18,6 +20,7 @@ def train(rows=4):
     model(torch.empty(rows, 8, device="cuda")).sum().backward()
     optimizer.step()
     seen.add(rows)
+    list(map(functools.partial(torch.empty, device="cuda"), [1] * EXTRA_REQUESTS))
 def large():
     train(BIG)
 def nothing():
@@ -41,6 +44,16 @@ def _condition(test, before="", first=""):
     return _each_step(f"train()\n{first}\nif {test}:\n    large()", before)
 
 
+_SCHEDULER = "scheduler = lr_scheduler.StepLR(optimizer, 10)"
+_EDGES_ON_DEVICE = "edges = torch.tensor(EDGES, device='cuda')"
+_COUNTER = "count = torch.zeros((), dtype=torch.long, device='cuda')"
+_BATCH_AT = "def batch(n):\n    return torch.empty(BIG if n == AT else 4)\n"
+_COMPILED = """
+def stretch(x, n):
+    return x.repeat(BIG) if n == AT else x + 1
+compiled = torch.compile(stretch, backend="eager")
+"""
+
 FORESEEN = {
     "in_a_range": _condition("step in range(AT, AT + 3)"),
     "in_a_list_of_names": _condition("step in [AT, AT + 1]"),
@@ -50,6 +63,7 @@ FORESEEN = {
     "operator": _condition("operator.mod(step + 1, AT) == 0"),
     "any": _condition("any(step == edge for edge in EDGES)"),
     "isin": _condition("np.isin(step, EDGES)"),
+    "walrus": _condition("(count := count + 2) == 2 * AT", "count = 0"),
     "flag": _condition("flag", first="flag = bisect.bisect(EDGES, step) == 1"),
     "entry": _condition("table.get(step) is not None", "table = {AT: large}"),
     "true_entry": _condition("table.get(step)", "table = {AT: large}"),
@@ -90,6 +104,30 @@ FORESEEN = {
     "multinomial": _size(
         "SIZES[torch.multinomial(weights, 1).item()]", "weights = torch.tensor([999.0, 1])"
     ),
+    "counter_in_a_hook": """
+calls = [0]
+def hook(gradient):
+    calls[0] += 1
+    if calls[0] == AT:
+        seen.add(BIG)
+handle = model.weight.register_hook(hook)
+for step in range(STEPS):
+    train()
+handle.remove()
+""",
+    "step_in_backward": """
+class Late(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x * 1)
+    @staticmethod
+    def backward(context, gradient):
+        seen.add(BIG if state["step"] == AT else 4)
+        return gradient
+state = {}
+for step in range(STEPS):
+    state["step"] = step
+    Late.apply(model.weight).sum().backward()
+    train()
+""",
     "sweep": """
 for width, depth in itertools.product(range(20), range(20)):
     for step in range(100):
@@ -126,13 +164,61 @@ UNFORESEEABLE = {
     ),
     "learning_rate": _condition(
         "0.005 < optimizer.param_groups[0]['lr'] < 0.02",
-        "scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, EDGES)",
+        "scheduler = lr_scheduler.MultiStepLR(optimizer, EDGES)",
         "scheduler.step()",
     ),
     "cached": _size(
         "rows(step // 10_000)", "@functools.cache\ndef rows(n):\n    return BIG if n == 7 else 4"
     ),
-    "queue": _size("queue.pop()", "queue = [4] * AT + [BIG] + [4] * STEPS"),
+    "argument_from_a_library": _each_step(
+        "loss = go(calendar.leapdays(AT, step) == 0)", "def go(big):\n    train(BIG if big else 4)"
+    ),
+    "list_to_a_library": _size("BIG if statistics.median([step, AT - 1, AT + 1]) == AT else 4"),
+    "text_to_a_library": _size("BIG if fnmatch.fnmatch(f'{step}', '70007') else 4"),
+    "stored_list": _each_step("pair = [step, 1]\ntrain(BIG if sum(pair) == AT else 4)"),
+    "stored_key": _each_step("key = f'at_{step}'\ntrain({'at_70007': BIG}.get(key, 4))"),
+    "named_attribute": _size("getattr(plan, f'at_{step}', 4)", "class plan: at_70007 = BIG"),
+    "stored_mask": _each_step("mask = step >= ARRAY\ntrain(SIZES[mask.sum()])"),
+    "mask_in_a_comprehension": _each_step(
+        "mask = step >= ARRAY\ntrain(SIZES[sum(1 for past in mask if past)])"
+    ),
+    "chain_of_arrays": _each_step(
+        "signs = np.sign((ARRAY - step).astype(float))\ntrain(SIZES[np.sum(signs <= 0)])"
+    ),
+    "bucketize": _size("SIZES[torch.bucketize(torch.tensor(step), torch.tensor(EDGES)).item()]"),
+    "tensor_as_index": _size("SIZES[(step >= edges).sum()]", _EDGES_ON_DEVICE),
+    "tensor_to_a_function": _size(
+        "rows(torch.tensor([step], device='cuda'))",
+        f"{_EDGES_ON_DEVICE}\ndef rows(t):\n    return SIZES[(t >= edges).long().sum().item()]",
+    ),
+    "tested_tensor": _each_step("share = torch.tensor(step / AT)\ntrain(BIG if share == 1 else 4)"),
+    "table_on_the_device": _size(
+        "table[step].item()", "table = torch.full((STEPS,), 4, device='cuda')\ntable[AT] = BIG"
+    ),
+    "counter_in_a_tensor": _each_step("count.add_(1)\ntrain(BIG if count == AT else 4)", _COUNTER),
+    "schedulers_counter": _each_step(
+        "train(SIZES[bisect.bisect(EDGES, scheduler.last_epoch)])\nscheduler.step()", _SCHEDULER
+    ),
+    "schedulers_counter_now_and_then": _each_step(
+        "if step % 7 == 0:\n    rows = BIG if scheduler.last_epoch == AT else 4\n"
+        "train(rows)\nscheduler.step()",
+        _SCHEDULER,
+    ),
+    "step_to_compiled_code": _each_step("compiled(model.bias, step)\ntrain()", _COMPILED),
+    "popped_size": _size("sizes.pop()", "sizes = [4] * AT + [BIG] + [4] * STEPS"),
+    "popped_batch": _size(
+        "len(batches.pop())", _BATCH_AT + "batches = [batch(0)] * AT + [batch(AT)] * STEPS"
+    ),
+    "batch_from_a_pool": _size(
+        "len(pool.submit(batch, step).result())",
+        _BATCH_AT + "pool = concurrent.futures.ThreadPoolExecutor(1)",
+    ),
+    "batch_from_a_thread": _size(
+        "len(ready.get())",
+        _BATCH_AT + "ready = queue.Queue(2)\n"
+        "def fill():\n    for n in range(STEPS):\n        ready.put(batch(n))\n"
+        "threading.Thread(target=fill, daemon=True).start()",
+    ),
     "long_table_loop": _each_step(
         "for start, size in stages:\n    if step >= start:\n        rows = size\ntrain(rows)",
         "stages = [(0, 4)] * 40 + STAGES",
@@ -158,11 +244,77 @@ for epoch in range(STEPS):
 }
 
 
-def script(forms):
-    """Runs each form in a function of its name, and prints which of them made the large step."""
+def _beside_a_step(body, before=""):
+    return _each_step(f"train()\n{body}", before)
+
+
+# Code that is like the above, but has no bearing on any size.
+HARMLESS = {
+    "rate_by_a_function": _beside_a_step(
+        "scheduler.step()",
+        "def factor(n):\n    if n < 2000:\n        return n / max(1, 2000)\n"
+        "    drops = n // 30_000\n    return 0.1**drops\n"
+        "scheduler = lr_scheduler.LambdaLR(optimizer, factor)",
+    ),
+    "own_scheduler": """
+class WarmUp(lr_scheduler.LRScheduler):
+    def get_lr(self):
+        if self.last_epoch < AT:
+            return [rate * self.last_epoch / AT for rate in self.base_lrs]
+        return [rate * 0.1 ** bisect_right(EDGES, self.last_epoch) for rate in self.base_lrs]
+scheduler = WarmUp(optimizer)
+for step in range(STEPS):
+    train()
+    scheduler.step()
+""",
+    "logged_counter": _beside_a_step(
+        "scheduler.step()\ndone = scheduler.last_epoch + 1\nif done % 100 == 0:\n    str(done)",
+        _SCHEDULER,
+    ),
+    "best_mean": _beside_a_step(
+        "total += model.bias.detach().sum().cpu() + random.random()\n"
+        "mean = (total / (step + 1)).item()\nif mean < best:\n    best = mean",
+        "total, best = torch.zeros(()), -1e9",
+    ),
+    "counted_tokens": _beside_a_step(
+        "ids = torch.randint(0, 9, (4, random.randint(4, 16)))\ntokens += (ids != 0).sum().item()",
+        "tokens = 0",
+    ),
+    "noise_schedule": _beside_a_step(
+        "t = torch.full((4,), step % 1000, device='cuda')\n"
+        "line = json.dumps({'step': step, 'level': levels[t].sqrt().mean().item()})",
+        "levels = torch.linspace(0, 1, 1000, device='cuda')",
+    ),
+    "step_read_back": _beside_a_step(
+        "n = torch.tensor([step], device='cuda').item()\nif n % 500 == 0:\n    later = n + 1"
+    ),
+    "average_of_weights": _beside_a_step(
+        "count += 1\nn = count.item()\ndecay = min(0.999, (1 + n) / (10 + n))", _COUNTER
+    ),
+    "size_of_a_checkpoint": _beside_a_step(
+        "if step % 1000 == 0:\n    torch.save(step, path := f'at_{step}.pt')\n"
+        "    kilobytes = os.path.getsize(path) // 1024"
+    ),
+    "skip_connections": _beside_a_step(
+        "skips = []\nskips.append(model.bias + 1)\nmerged = model.bias + skips.pop()"
+    ),
+    "indices_of_samples": """
+loader = DataLoader(TensorDataset(torch.arange(4000)), 4)
+for epoch in range(100):
+    for (indices,) in loader:
+        train()
+        hits = (indices == 3).sum().item() + max(indices.tolist())
+""",
+}
+
+
+def script(forms, extra_requests=0):
+    """Runs each form in a function of its name, and prints which of them made the large step.
+    A loop in doubt is skipped sooner if each step makes many requests for memory."""
     parts = [
         f"def {name}_():\n{textwrap.indent(form, '    ')}\n"
         f"seen.clear()\n{name}_()\nfound[{name!r}] = BIG in seen\n"
         for name, form in forms.items()
     ]
-    return "".join([HEADER, *parts, "print(json.dumps(found))\n"])
+    first = f"EXTRA_REQUESTS = {extra_requests}\n"
+    return "".join([first, HEADER, *parts, "print(json.dumps(found))\n"])

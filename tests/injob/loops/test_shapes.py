@@ -180,12 +180,19 @@ def test_what_only_logs_or_counts_casts_no_doubt(project):
     assert coverage["steps_run"] < 100
 
 
+def test_counters_that_set_no_size_cast_no_doubt(project):
+    coverage = project.predict(forms.script(forms.HARMLESS)).expect("fits").report["coverage"]
+    assert coverage["complete"]
+    assert coverage["steps_run"] < 30 * len(forms.HARMLESS)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", forms.UNFORESEEABLE)
-def test_a_rare_step_that_cannot_be_foreseen_makes_the_fit_incomplete(project, name):
-    job = forms.script({name: forms.UNFORESEEABLE[name]})
-    report = project.predict(job, "--timeout", "40").expect("fits").report
-    assert (report["coverage"]["complete"], report["steps"] >= 100_000) == (False, True)
+def test_a_rare_step_that_cannot_be_foreseen_is_named_in_an_incomplete_fit(project):
+    job = forms.script(forms.UNFORESEEABLE, extra_requests=1000)
+    coverage = project.predict(job, "--timeout", "200").expect("fits").report["coverage"]
+    named = {gap["function"] for gap in coverage["doubts"] + coverage["unreached"]}
+    assert (coverage["complete"], coverage["stopped_by"]) == (False, "end")
+    assert named == {f"{name}_" for name in forms.UNFORESEEABLE}
 
 
 def test_a_dict_that_seldom_gets_a_new_key_grows(project):

@@ -21,15 +21,17 @@ fetching = False  # The job's own code is running on behalf of an iterator.
 _thread = threading.get_ident()
 _is_compiling: Callable[[], bool] = bool
 _compiler_callback: Callable[[], Any] = bool
+_is_in_backward: Callable[[], bool] = bool
 vars(builtins)[TRACING] = False
 
 
 def attach() -> None:
     from .. import internals
 
-    global attached, _is_compiling, _compiler_callback
+    global attached, _is_compiling, _compiler_callback, _is_in_backward
     _is_compiling = sys.modules["torch"].compiler.is_dynamo_compiling
     _compiler_callback = internals.compiler_callback()
+    _is_in_backward = internals.is_in_backward
     internals.never_compiled(probes_are_on, callees=True)
     attached = True
 
@@ -42,7 +44,13 @@ def probes_are_on(file: int) -> bool:
 
 
 def is_followed() -> bool:
-    return not fetching and threading.get_ident() == _thread
+    """Autograd runs the job's hooks on threads of its own, while the loop's thread waits."""
+    return not fetching and (threading.get_ident() == _thread or _is_in_backward())
+
+
+def depth_since(clock: int) -> int:
+    """The depth of the innermost loop that has been running since then. The outermost has 0."""
+    return sum(loop.began_at <= clock for loop in loops) - 1
 
 
 def is_tracing() -> bool:

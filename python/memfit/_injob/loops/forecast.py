@@ -179,6 +179,7 @@ class _Compiler:
         start_slot = self._code.variables.slot((tree, "start"))
         self._code.variables.values.setdefault(start_slot, 0)
         self._code.assign(start_slot, start)
+        self._code.repeating.update([] if self._code.advances(start) else [start_slot])
         self._as_before(
             inputs.Input({s: v for s, v in tree.item.values.items() if s not in tree.counters})
         )

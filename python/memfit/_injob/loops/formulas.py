@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import coverage
+from .carriers import Origins
 from .observing import evaluator
-from .operands import OTHER, TENSOR, Fit, Unusable
+from .operands import COMPILED, OTHER, TENSOR, Fit, Unusable
 from .paths import Node
 from .rule import Conditions
 from .sites import Formula, Kind
@@ -47,13 +48,13 @@ class Formulas:
         if site.is_update and doubt and type(node.result) is int:
             doubt = doubt._replace(is_estimate=True)
         can_evaluate = is_stale and (doubt is None or doubt.is_estimate)
-        if site.is_users:
+        if site.is_users and not node.sets_rate:
             taint = self._note_undecided(node, doubt, taint)
         if node.outcome is None and not (node.result is TENSOR and site.is_tested):
             self._result(node, source if can_evaluate else None, doubt)
         if node.target is not None:
             self._code.found.stores.add(node.target)
-            if can_evaluate and site.is_lookup and node.outcome is None and node.given.values:
+            if can_evaluate and node.outcome is None and node.given.values:
                 source = self._code.read(next(iter(node.given.values)))
             self._code.assign(
                 node.target, source if can_evaluate else self._code.constant(node.result), doubt
@@ -65,14 +66,17 @@ class Formulas:
 
     def _operands(self, node: Node, taint: Doubt | None) -> tuple[list[str], Doubt | None]:
         site: Formula = node.site
-        operands, doubt, counts = [], None, False
+        operands, doubt, counts, has_text = [], None, False, False
         for operand, fit in zip(site.operands, node.fits, strict=True):
             source, its_doubt = self.operand(fit)
             operands.append(source)
             counts |= its_doubt is None and self._code.advances(source)
+            has_text |= its_doubt is None and type(fit.value) is str and "s[" in source
+            if its_doubt and site.is_users and self._lags(fit) and not operand.is_gauge:
+                its_doubt = its_doubt._replace(follows_step=True)
             if fit.value is TENSOR and operand.kind is Kind.OTHER and not node.is_blind:  # `isnan`
                 its_doubt = Doubt(Conditions.KNOWN, False)
-            elif node.is_blind and fit.value is OTHER:
+            elif node.is_blind and (fit.value is OTHER or fit.value is COMPILED):
                 its_doubt = None
             elif fit.is_refilled(self._code.depth) and (site.computes or node.outcome is not None):
                 has_floats = float in map(type, fit.value.content or ())
@@ -85,7 +89,30 @@ class Formulas:
         is_data = doubt and doubt.conditions is Conditions.KNOWN and not doubt.is_estimate
         if is_data and counts and site.is_users and node.outcome is not None:
             doubt = Doubt(Conditions.UNKNOWN, False, follows_step=True)
+        if not has_text and self._follow_step(node.origins):  # Text that is foreseen hides nothing.
+            doubt = worse(doubt, _out_of_sight(node))
         return operands, doubt
+
+    def _lags(self, fit: Fit) -> bool:
+        """Whether it is a counter that memfit cannot advance, such as a library's."""
+        depth = self._code.depth
+        is_followed = fit.has_source(depth) or fit.is_its_variable(depth, self._code.variables)
+        return fit.trend.is_even(depth) and not is_followed
+
+    def _follow_step(self, origins: Origins) -> bool:
+        """Whether a counter is among these numbers, and all the others are constants."""
+        counts = False
+        for fit in (fit for fit in origins if fit.varies(self._code.depth)):
+            if self._lags(fit):
+                counts = True
+                continue
+            slots = (fit.copies or fit.offsets) if fit.has_source(self._code.depth) else ()
+            doubts = [self._code.doubts.get(slot) for slot in slots]
+            is_data = not self._code.data.isdisjoint(slots)
+            if is_data or all(doubt and not doubt.follows_step for doubt in doubts):
+                return False
+            counts |= any(self._code.advances(self._code.read(slot)) for slot in slots)
+        return counts
 
     def operand(self, fit: Fit) -> tuple[str, Doubt | None]:
         variables, depth = self._code.variables, self._code.depth
@@ -116,7 +143,9 @@ class Formulas:
             doubt = self._code.doubts.get(chosen[0])
         else:
             doubt = Doubt(kind, False)
-        if fit.computation is not None:
+        # A counter that is read back from a tensor as it went in is foreseen like any copy.
+        is_read_back = fit.computation and fit.computation.origins and fit.varies(depth)
+        if fit.computation is not None and not (is_read_back and doubt is None):
             doubt = worse(doubt, self._computed.get(fit.computation))
         # Candidate sources have agreed so far. If they ever differ, the iteration must run.
         for other in dict.fromkeys(options[1:]):
@@ -136,16 +165,19 @@ class Formulas:
     def _blind(self, node: Node, operands: list[str], doubt: Doubt | None) -> Doubt | None:
         """Emits a call that cannot be repeated. It is taken to depend on its arguments alone."""
         computes, pairs = node.site.computes, list(zip(operands, node.fits, strict=True))
-        if computes.loads_file:
+        if node.reads_data:
             if node.changes_each_time and not self._code.is_nested:
                 self._code.found.conditions = Conditions.HIDDEN_SIZES
             return None
         moving = [pair for pair in pairs if self._code.advances(pair[0])]
-        kind = Conditions.NEVER_HOLD if type(node.result) is float else Conditions.UNKNOWN
+        if node.fits and node.fits[0].value is COMPILED:  # Its tests of the step have no probes.
+            if any(fit.trend.is_monotonic(self._code.depth) for _, fit in moving):
+                self._code.found.conditions = Conditions.HIDDEN_SIZES
+            return None
         is_often_new = 2 * node.changes >= node.visits
         takes_size = computes.takes_entry and type(node.result) is not float
         if takes_size or (moving and is_often_new and doubt is None):
-            return Doubt(kind, True, follows_step=True)
+            return _out_of_sight(node)
         for source, fit in moving if doubt is None else ():
             self._code.emit(f"if {source} != {self._code.constant(fit.value)}: return 0")
         return doubt if doubt and doubt.follows_step else None
@@ -153,14 +185,17 @@ class Formulas:
     def _note_hidden(self, node: Node, doubt: Doubt | None) -> None:
         """Notes a size or a choice that follows the step out of sight."""
         site: Formula = node.site
-        if doubt is None or not doubt.follows_step or (site.computes and site.computes.is_operand):
+        is_used = not site.computes or site.computes.may_be_size
+        if doubt is None or not doubt.follows_step or not is_used or node.sets_rate:
             return
-        if node.outcome is not None or type(node.result) is bool:
+        is_test_of_tensor = site.is_tested and node.result is TENSOR
+        if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:
             is_open = len(site.outcomes) < 2 or self._code.is_search
-            is_hidden = is_open and (site.is_tested or node.is_blind) and not site.arms.only_logs
+            is_hidden = is_open and not site.arms.only_logs
             is_hidden &= not coverage.missing(site.arms.lines)  # Then those lines are named.
         else:
             is_hidden = type(node.result) not in (float, str) and node.result is not TENSOR
+            is_hidden &= not node.trend.is_monotonic(self._code.depth)  # It is a counter itself.
         if is_hidden:
             self._code.found.conditions = Conditions.HIDDEN_SIZES
 
@@ -206,3 +241,8 @@ class Formulas:
         if is_size and type(node.result) is int:
             self._code.found.has_sizes = True
             self._code.emit(f"z[{2 * slot}] = max(z.get({2 * slot}, 0), s[{slot}])")
+
+
+def _out_of_sight(node: Node) -> Doubt:
+    kind = Conditions.NEVER_HOLD if type(node.result) is float else Conditions.UNKNOWN
+    return Doubt(kind, True, follows_step=True)

@@ -80,6 +80,22 @@ def is_data_set(value: Any) -> bool:
     )
 
 
+def holds_arrays(value: Any, depth: int = _DEPTH) -> bool:
+    """Whether it is a tensor or an array, or a batch of them."""
+    if depth and isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return any(holds_arrays(item, depth - 1) for item in itertools.islice(items, _ITEMS))
+    return is_array(value)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) or is_ndarray(value)
+
+
+def is_ndarray(value: Any) -> bool:
+    return (type(value).__module__, type(value).__name__) == ("numpy", "ndarray")
+
+
 def _kind(value: Any, variables: Variables, is_looked_up: bool) -> Any:
     """Tells apart the values that have no numbers, but may each make an iteration do otherwise."""
     if isinstance(value, torch.nn.Module | DataLoader | Dataset):

@@ -13,7 +13,8 @@ from .. import native
 from ..tracebacks import hide_frame
 from . import SKIPS, active, coverage, draws, inputs, rule, tables
 from .ceilings import Ceiling
-from .paths import END, EXIT, Cursor, Node, Tree, number_of, path_of
+from .cursor import Cursor
+from .paths import END, EXIT, Node, Tree, number_of, path_of
 from .reading import Reading, boxed
 from .sites import LoopSite
 from .skipping import Skipper

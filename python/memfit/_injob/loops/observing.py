@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from . import active, inputs
-from .operands import OTHER, TENSOR, as_argument, as_function, as_operand
+from .carriers import Load, load_of
+from .operands import OTHER, TENSOR, Unusable, as_argument, as_function, as_operand
 from .sites import Formula, Kind, Operand
 from .tables import Content, Table, content_of
 from .variables import Variables, locals_of
@@ -20,6 +21,7 @@ class Observed(NamedTuple):
     slot: int | None
     is_blind: bool
     computation: Any  # The node that computed it, if one did.
+    load: Load | None  # If no probe has pushed it.
 
 
 def observe(
@@ -27,7 +29,8 @@ def observe(
 ) -> list[Observed]:
     found = []
     for operand in site.operands:
-        source = iter(_read(operand, frame)) if operand.text else pushed
+        entries, load = _read(operand, frame) if operand.text else (pushed, None)
+        source = iter(entries)
         owner = next(source, None) if operand.has_owner else None
         value: Any = next(source, OTHER)
         is_traced, node = True, None
@@ -41,7 +44,7 @@ def observe(
         slot = None if place is None else variables.slot(place)
         # A scheduler sets the learning rate out of sight, and falls behind in a skip.
         is_traced &= (operand.kind, operand.name) != (Kind.ITEM, "lr")
-        found.append(Observed(value, slot, site.is_users and not is_traced, node))
+        found.append(Observed(value, slot, site.is_users and not is_traced, node, load))
     return found
 
 
@@ -60,14 +63,15 @@ def has_plain_truth(value: Any) -> bool:
     return value is None or type(value) in (list, tuple, dict, set, types.FunctionType)
 
 
-def _read(operand: Operand, frame: types.FrameType) -> list[Any]:
-    """What probes would have pushed for an operand inside a comprehension."""
+def _read(operand: Operand, frame: types.FrameType) -> tuple[list[Any], Load | None]:
+    """What probes would have pushed for an operand inside a comprehension, and its load."""
     try:
         with locals_of(frame) as names, active.unfollowed():
             *owner, value = eval(_compiled(operand.text), frame.f_globals, names)
     except Exception:  # The comprehension did not get as far as reading it.
-        return []
-    return [*owner, (as_function if operand.kind is Kind.FUNCTION else as_argument)(value)]
+        return [], None
+    entry = (as_function if operand.kind is Kind.FUNCTION else as_argument)(value)
+    return [*owner, entry], load_of(value, entry)
 
 
 @functools.cache
@@ -77,7 +81,7 @@ def _compiled(text: str) -> types.CodeType:
 
 def content_from(site: Formula, values: list[Any]) -> Content | None:
     """What a computation gives when memfit repeats it, or None if that cannot be done."""
-    if any(value is OTHER or value is TENSOR for value in values):
+    if any(isinstance(value, Unusable) for value in values):
         return None
     try:
         given = (value.copy if isinstance(value, Table) else value for value in values)

@@ -7,8 +7,11 @@ from typing import Any
 
 import torch
 
+from .. import internals
 from . import active, inputs, pure
+from .active import depth_since
 from .tables import Table
+from .trends import Trend
 from .variables import Variables
 
 _MOST_REFITS = 2
@@ -19,6 +22,7 @@ class Unusable:
 
 
 TENSOR, OTHER = Unusable(), Unusable()
+COMPILED = Unusable()  # A function or a module under torch.compile.
 
 
 def as_operand(value: Any) -> Any:
@@ -58,12 +62,7 @@ def as_argument(value: Any) -> Any:
 
 
 def as_function(value: Any) -> Any:
-    return value if pure.is_pure(value) else OTHER
-
-
-def depth_since(clock: int) -> int:
-    """The depth of the innermost loop that has been running since then. The outermost has 0."""
-    return sum(loop.began_at <= clock for loop in active.loops) - 1
+    return value if pure.is_pure(value) else COMPILED if internals.is_compiled(value) else OTHER
 
 
 class Fit:
@@ -77,6 +76,7 @@ class Fit:
         self.computation: Any = None  # The node that computed it, if one did.
         self.copies: set[int] = set()  # The variables that have always had its value.
         self.offsets: dict[int, int] = {}  # By counter: a difference that has stayed constant.
+        self.trend = Trend()
         self._seen_at = -1
         self._varies_within = -1
         self._changed_unseen_within = -1
@@ -86,6 +86,7 @@ class Fit:
 
     def observe(self, value: Any, slot: int | None, variables: Variables) -> None:
         values = variables.values
+        self.trend.observe(value, variables.clock)
         if self._seen_at < 0:
             self._guess(value, slot, variables)
         else:
@@ -141,6 +142,11 @@ class Fit:
     def is_refilled(self, depth: int) -> bool:
         """Whether it is a table whose entries have changed."""
         return self._refilled_within >= depth
+
+    def may_count(self) -> bool:
+        """Whether it could be a counter, or follow one, in any of the running loops."""
+        depths = range(len(active.loops))
+        return any(self.varies(d) and (self.has_source(d) or self.trend.is_even(d)) for d in depths)
 
     def has_source(self, depth: int) -> bool:
         # The first guess may have come before its source had a value.

@@ -3,8 +3,9 @@
 import functools
 import itertools
 import sys
+import threading
 from collections.abc import Callable, Iterable
-from types import FrameType
+from types import BuiltinMethodType, FrameType, MethodType
 from typing import Any
 
 from ..tracebacks import hide_frame
@@ -15,9 +16,17 @@ unreached = sites.UNREACHED
 reach = coverage.reach
 turn = None  # The target of the `for` that a `while` loop becomes.
 
-# A formula's probes push its operands here, and `value` takes them off. Each comes with the `id` of
-# its frame, since an exception in a function that the formula calls may leave others behind.
-_operands: list[tuple[int, Any]] = []
+
+class _Pushed(threading.local):
+    """A formula's probes push its operands here, and `value` takes them off. Each has what it
+    carries (see carriers.py), and the `id` of its frame, since an exception in a function that the
+    formula calls may leave others behind."""
+
+    def __init__(self) -> None:
+        self.stack: list[tuple[int, Any, Any]] = []
+
+
+_pushed = _Pushed()
 _length_before = 0
 
 
@@ -35,17 +44,22 @@ last_keys = _Keys()
 
 def mark() -> int:
     sys._getframe(1)  # From now on the frame has an `id` that no other gets.
-    return len(_operands)
+    return len(_pushed.stack)
 
 
-def _push(value: Any) -> None:
-    _operands.append((id(sys._getframe(2)), value))
+def _push(entry: Any, load: Any = None) -> None:
+    _pushed.stack.append((id(sys._getframe(2)), entry, load))
 
 
-def _take(start: int, frame: FrameType) -> tuple[Any, ...]:
-    taken = tuple(value for where, value in _operands[start:] if where == id(frame))
-    del _operands[start:]
-    return taken
+def _take(start: int, frame: FrameType) -> tuple[tuple[Any, ...], list[Any]]:
+    """The operands that the frame has pushed since `start`, and their loads."""
+    taken = [entry for entry in _pushed.stack[start:] if entry[0] == id(frame)]
+    del _pushed.stack[start:]
+    return tuple(entry[1] for entry in taken), [entry[2] for entry in taken if entry[2] is not None]
+
+
+def _load(value: Any, operand: Any = None) -> Any:
+    return _module("carriers").load_of(value, operand) if active.is_tracing() else None
 
 
 def caught() -> None:
@@ -54,34 +68,35 @@ def caught() -> None:
     while frame is not None:
         callers.add(id(frame))
         frame = frame.f_back
-    while _operands and _operands[-1][0] not in callers and active.is_followed():
-        _operands.pop()
+    while _pushed.stack and _pushed.stack[-1][0] not in callers and active.is_followed():
+        _pushed.stack.pop()
 
 
 def operand(value: Any) -> Any:
-    _push(_module("operands").as_operand(value))
+    _push(entry := _module("operands").as_operand(value), _load(value, entry))
     return value
 
 
 def container(value: Any) -> Any:
-    _push(_module("operands").as_container(value))
+    _push(entry := _module("operands").as_container(value), _load(value, entry))
     return value
 
 
 def argument(value: Any) -> Any:
-    _push(_module("operands").as_argument(value))
+    _push(entry := _module("operands").as_argument(value), _load(value, entry))
     return value
 
 
 def function(value: Any) -> Any:
-    _push(_module("operands").as_function(value))
+    receiver = value.__self__ if type(value) in (BuiltinMethodType, MethodType) else None
+    _push(_module("operands").as_function(value), _load(receiver))
     return value
 
 
-def calling(last_argument: Any) -> Any:
-    """Pushes the count of events, to tell the probes in a call from those in its arguments."""
+def calling(last_part: Any) -> Any:
+    """Pushes the count of events, to tell the probes in a call from those in its parts."""
     _push(events())
-    return last_argument
+    return last_part
 
 
 def is_dict(value: Any) -> bool:
@@ -89,27 +104,30 @@ def is_dict(value: Any) -> bool:
 
 
 def owner(value: Any) -> Any:
+    _push(value, _load(value))
+    return value
+
+
+def source(value: Any) -> Any:
     _push(value)
     return value
 
 
-source = owner
-
-
 def events() -> int:
-    return int(_module("paths").Cursor.events)
+    return int(_module("cursor").Cursor.events)
 
 
 def outcome(events_before: int, value: Any) -> Any:
     """Pushes a call's result, and whether a probe ran in it. If none did, it is unpredictable."""
-    _push((_module("operands").as_operand(value), events() > events_before, None))
+    entry = _module("operands").as_operand(value)
+    _push((entry, events() > events_before, None), _load(value, entry))
     return value
 
 
 def value(number: int, start: int, *given: Any) -> Any:
-    operands = _take(start, sys._getframe(1))
+    pushed, loads = _take(start, frame := sys._getframe(1))
     if active.is_tracing() and active.is_followed():
-        active.loops[-1].cursor.formula(sites.SITES[number], operands, given[-1], sys._getframe(1))
+        active.loops[-1].cursor.formula(sites.SITES[number], pushed, loads, given[-1], frame)
     return given[-1]
 
 
@@ -120,16 +138,17 @@ def computed(number: int, start: int, events_before: int, value: Any) -> Any:
 
 def computed_operand(number: int, start: int, events_before: int, value: Any) -> Any:
     is_traced, node = _computed(number, start, events_before, value)
-    _push((_module("operands").as_operand(value), is_traced, node))
+    entry = _module("operands").as_operand(value)
+    _push((entry, is_traced, node), _load(value, entry))
     return value
 
 
 def _computed(number: int, start: int, events_before: int, value: Any) -> Any:
-    operands = _take(start, sys._getframe(2))
+    pushed, loads = _take(start, frame := sys._getframe(2))
     if not active.is_tracing() or not active.is_followed():
         return True, None
     cursor = active.loops[-1].cursor
-    return cursor.computation(sites.SITES[number], operands, events_before, value, sys._getframe(2))
+    return cursor.computation(sites.SITES[number], pushed, loads, events_before, value, frame)
 
 
 def draw(number: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -144,18 +163,18 @@ def draw(number: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 def resizing(held: Any) -> None:
     global _length_before
-    _length_before = len(held) if type(held) in _module("paths").RESIZABLE else 0
+    _length_before = len(held) if type(held) in _module("cursor").RESIZABLE else 0
 
 
 def resized(number: int, its_owner: Any, held: Any) -> None:
-    if type(held) in _module("paths").RESIZABLE and active.is_followed():
+    if type(held) in _module("cursor").RESIZABLE and active.is_followed():
         cursor = active.loops[-1].cursor
         cursor.resize(sites.SITES[number], its_owner, held, _length_before, sys._getframe(1))
 
 
 def items(number: int, start: int, iterable: Iterable[Any]) -> Iterable[Any]:
     """Wraps a `for` loop's iterable. `source` has pushed those inside `zip` and its like."""
-    sources = _take(start, sys._getframe(1))
+    sources, _ = _take(start, sys._getframe(1))
     if not active.attached or not active.is_followed():
         return iterable
     return _follower()(sites.SITES[number], iterable, sources)

@@ -24,6 +24,7 @@ class Operand:
     is_length: bool = False  # The operand is `len()` of it.
     is_container: bool = False  # It is indexed, or searched with `in`.
     text: str = ""  # If no probe pushes it: code for a tuple of its owner, if any, and itself.
+    is_gauge: bool = False  # It reads how much memory is in use, which rises evenly in a leak.
 
     @property
     def has_owner(self) -> bool:
@@ -53,10 +54,11 @@ class Arms:
 class Computes:
     """What is known of a formula that has calls, comprehensions or containers in it."""
 
-    is_operand: bool  # Of another formula.
+    may_be_size: bool  # Its result is neither thrown away nor only an operand of arithmetic.
     has_state: bool  # It may give something else each time, unless it turns out to be pure.
     loads_file: bool
-    takes_entry: bool  # From a queue.
+    takes_entry: bool  # From a list or a deque, whose length is its last operand.
+    receives: bool  # From another thread or process.
 
 
 @dataclass(eq=False, slots=True)

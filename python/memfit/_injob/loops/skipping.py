@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import native, process
 from . import active, collecting, coverage, inputs, rule
+from .cursor import RESIZABLE
 from .forecast import INNER_PATHS, KEPT, STEPS, compile_forecast
-from .paths import RESIZABLE, Node, path_of
+from .paths import Node, path_of
 from .rule import Conditions, Decision, Sizes
 from .writer import Forecast
 

@@ -14,7 +14,7 @@ from . import active, inputs
 Content = tuple[Hashable, ...]
 
 _MOST_PARTS = 256
-_MOST_ELEMENTS = 4096  # Of a NumPy array.
+MOST_ELEMENTS = 4096  # Of an array.
 _SEQUENCES = (list, set, frozenset, collections.deque)
 _DICTS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 
@@ -67,8 +67,8 @@ def content_of(value: Any) -> Content | None:
             parts.append(number)
         elif part is None or type(part) is range:
             parts.append(part)
-        elif (type(part).__module__, type(part).__name__) == ("numpy", "ndarray"):
-            if part.size > _MOST_ELEMENTS or part.dtype.kind not in "biuf":
+        elif inputs.is_ndarray(part):
+            if part.size > MOST_ELEMENTS or part.dtype.kind not in "biuf":
                 return None
             parts.append((part.shape, part.tobytes()))
         elif (inner := _entries(part)) is None:

@@ -70,7 +70,7 @@ class Variables:
     def list_place(self, held: Any, place: Any, *, is_new: bool) -> Any:
         """A list that one function makes and another fills is known by its first variable."""
         first = self._made.get(id(held), place)
-        for frame in _frames() if first != place else ():
+        for frame in job_frames() if first != place else ():
             if _has_variable(frame.f_code, *first):
                 with locals_of(frame) as names:
                     if names.get(first[2]) is held:  # And not another list at the same address.
@@ -110,7 +110,7 @@ class Variables:
     def _reachable(self) -> Iterator[dict[int, Any]]:
         """Yields the objects that the job can reach, by `id`, breadth first."""
         level = [*self._objects.values(), *self._namespaces.values()]
-        for frame in _frames():
+        for frame in job_frames():
             with locals_of(frame) as names:
                 level += names.values()
         for _ in range(_SEARCH_DEPTH):
@@ -128,7 +128,7 @@ class Variables:
             elif kind == "item":
                 self.finder()(where)[name] = value
             else:
-                frame = next(f for f in _frames() if _has_variable(f.f_code, kind, where, name))
+                frame = next(f for f in job_frames() if _has_variable(f.f_code, kind, where, name))
                 set_locals(frame, {name: value})
 
 
@@ -138,7 +138,7 @@ def _has_variable(code: types.CodeType, kind: str, where: Any, name: str) -> boo
     return code.co_filename == where and name in (*code.co_cellvars, *code.co_freevars)
 
 
-def _frames() -> Iterator[types.FrameType]:
+def job_frames() -> Iterator[types.FrameType]:
     frame: types.FrameType | None = sys._getframe()
     while frame is not None:
         if frame.f_globals.get("__package__") != __package__:

@@ -21,7 +21,7 @@ class Computation:
     ) -> None:
         self.operands: list[Operand] = []
         self._plain, self._operand = plain, operand
-        is_unknown = isinstance(node, ast.Call) and not _is_known(node)
+        is_unknown = isinstance(node, ast.Call) and shapes.is_unknown(node)
         self.probed, self.shape = self._unknown_call(node) if is_unknown else self._split(node)
 
     def _placeholder(self, operand: Operand) -> ast.expr:
@@ -54,6 +54,10 @@ class Computation:
             probed.keywords[-1] = changed(last, value=call("calling", last.value))
         elif probed.args:
             probed.args[-1] = call("calling", probed.args[-1])
+        else:
+            probed.func = call("calling", function)
+        if shapes.takes_entry(node) and shapes.is_path(node.func):
+            self._placeholder(Operand(Kind.OTHER, text=f"(len({ast.unparse(node.func.value)}),)"))
         return probed, shape
 
     def _split(self, node: Any) -> tuple[Any, Any]:

@@ -27,8 +27,12 @@ class Expressions:
         return probed
 
     def unused(self, node: ast.expr) -> ast.expr:
-        """Probes an expression whose value is thrown away."""
-        probed: ast.expr = self._parts(node) if self._is_computation(node) else self._visit(node)
+        """Probes an expression whose value is thrown away. A call may still take the step."""
+        if not self._is_computation(node):
+            return self.plain(node)
+        if isinstance(node, ast.Call) and shapes.is_unknown(node) and shapes.has_variables(node):
+            return self._computation(node, "computed", may_be_size=False)
+        probed: ast.expr = self._parts(node)
         return probed
 
     def _is_computation(self, node: ast.AST) -> bool:
@@ -38,12 +42,14 @@ class Expressions:
         if isinstance(node, _LEFT_ALONE):
             return node
         if self._is_computation(node):
-            return self._computation(node, "computed")
+            return self._computation(node, "computed", may_be_size=True)
         if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             if isinstance(node, ast.Compare) and len(node.ops) > 1:
                 return self.test(node, Arms()) if all(map(is_path, node.comparators[:-1])) else node
             if shapes.is_arithmetic(node):
                 return self._formula(node)
+        if isinstance(node, ast.NamedExpr):
+            return changed(node, value=self.result(node.value, node.target))
         if isinstance(node, ast.IfExp):
             arms = self.plain(node.body), self.plain(node.orelse)
             return ast.copy_location(ast.IfExp(self.test(node.test, Arms()), *arms), node)
@@ -129,7 +135,7 @@ class Expressions:
         site = self._site(shape, operands, **facts)
         return ast.copy_location(call("value", site, call("mark"), *first, probed), node)
 
-    def _computation(self, node: ast.expr, name: str) -> ast.expr:
+    def _computation(self, node: ast.expr, name: str, *, may_be_size: bool) -> ast.expr:
         if isinstance(node, shapes.COMPREHENSIONS) and not is_closed(node):
             return node
         found = Computation(node, self.plain, self._argument)
@@ -141,10 +147,11 @@ class Expressions:
             is_linear=False,
             is_lookup=True,
             computes=Computes(
-                is_operand=name != "computed",
+                may_be_size=may_be_size,
                 has_state=is_call and not device_use.is_steady(node),  # type: ignore[arg-type]
                 loads_file=shapes.loads_file(node),
                 takes_entry=shapes.takes_entry(node),
+                receives=shapes.receives(node),
             ),
         )
         probed = call(name, self._register(site), call("mark"), call("events"), found.probed)
@@ -205,10 +212,12 @@ class Expressions:
         if isinstance(node, ast.BoolOp | ast.UnaryOp):
             return call("operand", self._flag(node)), Operand(Kind.OTHER)
         if self._is_computation(node) and not isinstance(node, shapes.COMPREHENSIONS):
-            return self._computation(node, "computed_operand"), Operand(Kind.CALL)
+            probed = self._computation(node, "computed_operand", may_be_size=push == "argument")
+            return probed, Operand(Kind.CALL)
         core = node.value if isinstance(node, ast.Subscript | ast.Attribute) else node
         if isinstance(core, ast.Call) and not device_use.is_steady(core):
-            return call("outcome", call("events"), self.plain(node)), Operand(Kind.CALL)
+            operand = Operand(Kind.CALL, is_gauge="memory" in device_use.dotted(core.func))
+            return call("outcome", call("events"), self.plain(node)), operand
         is_container &= isinstance(node, ast.Tuple | ast.List | ast.Set) or self._is_users
         push = "operand" if push == "container" and not is_container else push
         return call(push, self.plain(node)), Operand(Kind.OTHER, is_container=is_container)

@@ -21,8 +21,11 @@ _DRAWS = {
 _LOADS = re.compile(
     r"(.*\.)?(load(_file|txt|_from_disk)?|memmap|fromfile|read_\w+|imread)|.*\.open"
 )
-# Calls that give a tensor, an object or nothing, whatever their arguments.
-_NO_NUMBERS = re.compile(r"(torch|F|nn|dist)\..*|(.*\.)?_?[A-Z]\w*|super|print|open|next|iter|id")
+# Calls that give an activation, an object or nothing, whatever their arguments.
+_NO_NUMBERS = re.compile(
+    r"(torch\.\w+|F|nn|dist|os)\..*|(?!torch\.\w*Tensor$)(.*\.)?_?[A-Z]\w*|"
+    r"super|print|open|next|iter|id"
+)
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -125,6 +128,11 @@ def is_known(node: ast.Call) -> bool:
     return (is_builtin(node) or is_numpys(node) or is_method(node)) and has_plain_arguments(node)
 
 
+def is_unknown(node: ast.Call) -> bool:
+    """Whether only the running job can tell what it calls, as with `f(x)` and `x.item()`."""
+    return not is_known(node) or loads_file(node) or (is_method(node) and _gives_one_number(node))
+
+
 def is_compound(node: ast.AST) -> bool:
     """Whether it builds a container or text from its parts."""
     if isinstance(node, ast.Call):
@@ -164,12 +172,18 @@ def _is_computing_call(node: ast.Call) -> bool:
         gives_one = name in (*pure.ARITHMETIC, "len", "next") or name.startswith("math.")
         is_rich = any(map(is_compound, node.args)) or any(k.arg == "key" for k in node.keywords)
         return name in pure.REDUCTIONS or (gives_one and is_rich)
-    if is_method(node):
-        return is_compound(node) and (node.args != [] or not _searches(node))
-    if loads_file(node) or takes_entry(node):
+    if loads_file(node) or takes_entry(node) or receives(node):
         return True
-    has_variables = not all(is_literal(a) for a in (*node.args, *(k.value for k in node.keywords)))
-    return has_variables and not device_use.is_steady(node) and not _NO_NUMBERS.fullmatch(name)
+    if is_method(node) and not _gives_one_number(node):
+        return node.args != [] or not _searches(node)
+    if name in ("getattr", "hasattr"):
+        return not all(map(is_literal, node.args[1:2]))
+    may_vary = isinstance(node.func, ast.Attribute) or has_variables(node)
+    return may_vary and not device_use.is_steady(node) and not _NO_NUMBERS.fullmatch(name)
+
+
+def has_variables(node: ast.Call) -> bool:
+    return not all(map(is_literal, (*node.args, *(keyword.value for keyword in node.keywords))))
 
 
 def has_plain_arguments(node: ast.Call) -> bool:
@@ -185,6 +199,14 @@ def takes_entry(node: ast.AST) -> bool:
     """Whether it is `queue.pop()` or the like."""
     match node:
         case ast.Call(func=ast.Attribute(attr="pop" | "popleft"), args=[] | [ast.Constant(0)]):
+            return True
+    return False
+
+
+def receives(node: ast.AST) -> bool:
+    """Whether it is `queue.get()`, `future.result()` or the like."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr="get" | "get_nowait" | "result" | "recv"), args=[]):
             return True
     return False
 
