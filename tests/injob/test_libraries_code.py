@@ -1,5 +1,7 @@
 """Libraries outside site-packages, and libraries that do what the job itself usually does."""
 
+import pytest
+
 from support import GIB
 
 ALLOCATES = """
@@ -66,3 +68,35 @@ def test_a_library_that_draws_the_batches_and_sizes_its_chunks_by_free_memory(pr
     assert result.device["peak"]["step"] == 701
     assert result.device["peak_allocated_bytes"] > GIB
     assert "sizes_by_memory" in result.assumed
+
+
+LATE_STATE = """
+    import torch
+    class Averaging(torch.optim.Optimizer):
+        def step(self):
+            for group in self.param_groups:
+                for parameter in group["params"]:
+                    state = self.state[parameter]
+                    if not state:
+                        state["step"] = 0
+                    state["step"] += 1
+                    if state["step"] == group["start"]:
+                        state["average"] = torch.empty(1 << 20, device="cuda")
+    """
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "own"])
+def test_an_optimizer_that_begins_a_stage_by_each_parameters_own_count(project, folder):
+    project.write(LATE_STATE, f"{folder}/averaging.py")
+    job = """
+        import torch, averaging
+        model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(150))).cuda()
+        optimizer = averaging.Averaging(model.parameters(), {"start": 5000})
+        for step in range(20_000):
+            model(torch.empty(4, device="cuda")).sum().backward()
+            optimizer.step()
+        """
+    result = project.predict(job, env={"PYTHONPATH": project.folder / folder}).expect("fits")
+    assert result.report["coverage"]["complete"]
+    assert result.report["coverage"]["steps_run"] < 50
+    assert result.device["peak_allocated_bytes"] > 300 * (4 << 20)

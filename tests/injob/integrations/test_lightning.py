@@ -62,3 +62,25 @@ def test_validation_is_reached_in_a_late_epoch(project):
     assert (result.report["steps"], result.report["coverage"]["complete"]) == (5000, True)
     assert result.report["coverage"]["steps_run"] < 150
     assert result.device["peak_allocated_bytes"] > 400 * 4 << 20
+
+
+def test_a_callback_of_lightnings_unfreezes_the_backbone_in_a_late_epoch(project):
+    job = """
+        import lightning, torch
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.backbone, self.head = torch.nn.Linear(8192, 8192), torch.nn.Linear(8192, 2)
+            def training_step(self, x):
+                return self.head(self.backbone(x)).sum()
+            def configure_optimizers(self):
+                return torch.optim.Adam(self.head.parameters())
+        lightning.Trainer(
+            max_epochs=60, logger=False, enable_checkpointing=False,
+            callbacks=[lightning.pytorch.callbacks.BackboneFinetuning(30)],
+        ).fit(Model(), torch.utils.data.DataLoader(torch.zeros(40, 8192), 4))
+        """
+    result = project.predict(job).expect("fits")
+    assert result.report["coverage"]["complete"]
+    assert result.report["coverage"]["steps_run"] < 150
+    assert result.device["at_peak"]["optimizer"] > 2 * 4 * 8192**2

@@ -155,6 +155,23 @@ def test_one_ranks_leak_is_projected_and_ends_all_ranks(project):
 
 
 @pytest.mark.slow
+def test_powersgd_starts_at_its_own_step(project):
+    job = """
+        from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook as hooks
+        state = hooks.PowerSGDState(None, start_powerSGD_iter=1000)
+        model.register_comm_hook(state, hooks.powerSGD_hook)
+        for step in range(2000):
+            model(torch.empty(8, 64, device="cuda")).sum().backward()
+            optimizer.step()
+        assert state.error_dict
+        dist.destroy_process_group()
+        """
+    coverage = on_two_ranks(project, job).expect("fits").report["coverage"]
+    assert coverage["complete"]
+    assert coverage["steps_run"] < 50
+
+
+@pytest.mark.slow
 def test_ranks_skip_alike_although_their_data_differs(project):
     job = """
         lengths = [8 + n * (rank + 3) % 50 for n in range(2000)]

@@ -21,6 +21,7 @@ RESIZABLE = (list, collections.deque)
 _MOST_VISITS = 8
 _MOST_VISITS_OF_A_TEST = 64  # In a loop over a table of stages, each may be the one that holds.
 _MOST_VISITS_WITH_EFFECT = 256
+_VISITS_BEFORE_TWINS = 32
 _MEMORY = 0.7  # The decay of a branch's weight at each visit to its parent.
 
 
@@ -38,6 +39,8 @@ class Cursor:
         self._outcome: bool | None = None
         self._variables = variables
         self._buffers = buffers
+        self._stored: set[int | None] = set()
+        self._last_stores: dict[Formula, Node] = {}
         self._visits: collections.Counter[Any] = collections.Counter()
 
     def step(self, site: Any, most: int = _MOST_VISITS_WITH_EFFECT) -> Node | None:
@@ -85,6 +88,8 @@ class Cursor:
                 return
         if site.is_tested and result is OTHER and has_plain_truth(given):
             result = bool(given)
+        if self._is_twin(site, operands[0].slot if operands else None, result):
+            return
         if (node := self._visit(site, operands, result, given)) is None:
             return
         node.origins = origins
@@ -93,7 +98,24 @@ class Cursor:
         place = site.target and variables.place(site.target, owner, frame)
         if site.target and place and type(result) in inputs.SCALARS:
             self._store(node, variables.slot(place))
+            self._last_stores[site], node.twins = node, set()
+            self._stored.add(node.target)
             node.steers_data = site.target.name in TESTED_IN_DATA and inputs.is_data_set(owner)
+
+    def _is_twin(self, site: Formula, slot: int | None, result: Any) -> bool:
+        """Leaves `state["step"] += 1` to the node of an earlier object with the same count. An
+        optimizer may keep such a counter for each of a thousand parameters."""
+        is_count = site.is_update and len(site.operands) == 1 and type(result) is int
+        if not is_count or slot is None or self._visits[site] < _VISITS_BEFORE_TWINS:
+            return False
+        leader = self._last_stores.get(site)
+        if leader is None or leader.result != result or slot in self._stored:
+            return False
+        leader.twins.add(slot)
+        self._variables.set(slot, result)
+        for followed in (self._variables.stored, self._variables.sources, self._variables.counters):
+            followed.discard(slot)
+        return True
 
     def computation(
         self,

@@ -54,6 +54,7 @@ class Formulas:
             self._result(node, source if can_evaluate else None, doubt)
         if node.target is not None:
             self._code.found.stores.add(node.target)
+            self._code.found.twins.update(dict.fromkeys(node.twins, node.target))
             if can_evaluate and node.outcome is None and node.given.values:
                 source = self._code.read(next(iter(node.given.values)))
             self._code.assign(
@@ -72,7 +73,7 @@ class Formulas:
             operands.append(source)
             counts |= its_doubt is None and self._code.advances(source)
             has_text |= its_doubt is None and type(fit.value) is str and "s[" in source
-            if its_doubt and site.is_users and self._lags(fit) and not operand.is_gauge:
+            if its_doubt and not site.is_frameworks and self._lags(fit) and not operand.is_gauge:
                 its_doubt = its_doubt._replace(follows_step=True)
             if fit.value is TENSOR and operand.kind is Kind.OTHER and not node.is_blind:  # `isnan`
                 its_doubt = Doubt(Conditions.KNOWN, False)
@@ -186,7 +187,8 @@ class Formulas:
         """Notes a size or a choice that follows the step out of sight."""
         site: Formula = node.site
         is_used = not site.computes or site.computes.may_be_size
-        if doubt is None or not doubt.follows_step or not is_used or node.sets_rate:
+        is_used &= not node.sets_rate
+        if doubt is None or not doubt.follows_step or not is_used:
             return
         is_test_of_tensor = site.is_tested and node.result is TENSOR
         if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:

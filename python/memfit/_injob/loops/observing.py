@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from torch.optim import Optimizer
+
 from . import active, inputs
 from .carriers import Load, load_of
 from .operands import OTHER, TENSOR, Unusable, as_argument, as_function, as_operand
@@ -33,6 +35,8 @@ def observe(
         source = iter(entries)
         owner = next(source, None) if operand.has_owner else None
         value: Any = next(source, OTHER)
+        if isinstance(owner, Optimizer):  # A framework may keep it too deep to be searched for.
+            variables.remember(owner)
         is_traced, node = True, None
         if operand.kind is Kind.CALL and value is not OTHER:
             value, is_traced, node = value

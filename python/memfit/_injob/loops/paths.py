@@ -35,6 +35,7 @@ class Node:
         self.trend = Trend()  # Of its result.
         self.origins: Origins = frozenset()  # The numbers that reach it inside carriers.
         self.sets_rate = False  # A learning-rate scheduler runs it.
+        self.twins: set[int] = set()  # Other objects' counters, which equal its target.
         self.is_blind = False  # It is a computation that memfit cannot repeat.
         self.reads_data = False  # If so: it loads a file, or takes a batch from a queue.
         self.changes = 0  # If so: at how many visits its arguments have been new.

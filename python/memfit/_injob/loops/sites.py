@@ -68,6 +68,7 @@ class Formula:
     source: str  # With `_0`, `_1` and so on for the operands.
     operands: tuple[Operand, ...]
     is_users: bool
+    is_frameworks: bool = False  # In a library's own loop, whose meters may fall behind.
     is_tested: bool = False  # Its truth decides a branch.
     is_linear: bool = True
     is_lookup: bool = False  # Its result may be anything, as that of indexing may.

@@ -353,11 +353,12 @@ class _Stretch:
         loop, variables = self._loop, self._loop.variables
         _, state, loop.previous, loop.previous_sizes, projected = self._now
         loop.index += self.count
-        for slot in self._forecast.slots:
-            if state[slot] != self._first[slot]:
-                variables.set(slot, state[slot])
-                if slot in self._forecast.stores:
-                    variables.write(slot, state[slot])
+        forecast, first = self._forecast, self._first
+        moved = {slot: state[slot] for slot in forecast.slots if state[slot] != first[slot]}
+        twins = {slot: moved[leader] for slot, leader in forecast.twins.items() if leader in moved}
+        for slot, value in (moved | twins).items():
+            variables.set(slot, value)
+        variables.write({slot: moved[slot] for slot in moved.keys() & forecast.stores} | twins)
         resizes, real, collected = [], 0, 0
         for slot, growth in self._forecast.lists.items():
             if (held := self._lists[slot]) is not None:

@@ -93,11 +93,11 @@ class Variables:
             self._serials[id(value)] = weakref.ref(value), number
         return number
 
-    def finder(self) -> Callable[[int], Any]:
+    def finder(self, depth: int = _SEARCH_DEPTH) -> Callable[[int], Any]:
         """A function that gives the object with an `id`, if the job's frames or the known objects
         lead to it. Its calls share one search, so it keeps what it has passed alive."""
         passed: dict[int, Any] = {}
-        search = self._reachable()
+        search = self._reachable(depth)
 
         def find(identity: int) -> Any:
             found = self._objects.get(identity, self._namespaces.get(identity))
@@ -107,29 +107,33 @@ class Variables:
 
         return find
 
-    def _reachable(self) -> Iterator[dict[int, Any]]:
+    def _reachable(self, depth: int) -> Iterator[dict[int, Any]]:
         """Yields the objects that the job can reach, by `id`, breadth first."""
         level = [*self._objects.values(), *self._namespaces.values()]
         for frame in job_frames():
             with locals_of(frame) as names:
                 level += names.values()
-        for _ in range(_SEARCH_DEPTH):
+        for _ in range(depth):
             found = {id(value): value for value in level if type(value) not in (int, float, str)}
             yield found
             level = [part for value in found.values() for part in _parts(value)]
 
-    def write(self, slot: int, value: Any) -> None:
-        """Gives the job's own variable this value, if it is still there."""
-        kind, where, name = self._keys[slot]
-        # A failed write is noticed later, when the next iteration reads the old value.
-        with contextlib.suppress(Exception):
-            if kind == "attribute":
-                setattr(self.finder()(where), name, value)
-            elif kind == "item":
-                self.finder()(where)[name] = value
-            else:
-                frame = next(f for f in job_frames() if _has_variable(f.f_code, kind, where, name))
-                set_locals(frame, {name: value})
+    def write(self, values: dict[int, Any]) -> None:
+        """Gives the job's own variables these values, if they are still there."""
+        find = self.finder(_SEARCH_DEPTH + 1)  # As far as a wrapped optimizer's groups.
+        for slot, value in values.items():
+            kind, where, name = self._keys[slot]
+            # A failed write is noticed later, when the next iteration reads the old value.
+            with contextlib.suppress(Exception):
+                if kind == "attribute":
+                    setattr(find(where), name, value)
+                elif kind == "item":
+                    find(where)[name] = value
+                else:
+                    holders = (
+                        f for f in job_frames() if _has_variable(f.f_code, kind, where, name)
+                    )
+                    set_locals(next(holders), {name: value})
 
 
 def _has_variable(code: types.CodeType, kind: str, where: Any, name: str) -> bool:
@@ -155,11 +159,8 @@ def _parts(value: Any) -> list[Any]:
         names = value if isinstance(value, dict) else object.__getattribute__(value, "__dict__")
     except AttributeError:
         return []
-    return (
-        list(dict.values(names))
-        if isinstance(names, dict) and len(names) <= _SEARCH_WIDTH**2
-        else []
-    )
+    is_searched = isinstance(names, dict) and len(names) <= _SEARCH_WIDTH**2
+    return list(dict.values(names)) if is_searched else []
 
 
 @contextlib.contextmanager

@@ -47,6 +47,7 @@ class Forecast:
     constants: list[Any] = field(default_factory=list)
     slots: set[int] = field(default_factory=set)  # Of every variable that it reads or writes.
     stores: set[int] = field(default_factory=set)  # The job's variables that it writes.
+    twins: dict[int, int] = field(default_factory=dict)  # The store that each of them follows.
     lists: dict[int, collecting.Growth | None] = field(default_factory=dict)  # By length's slot.
     restarted: set[int] = field(default_factory=set)  # Those of the lists that it starts again.
     draws: list[Node] = field(default_factory=list)  # The calls of `next` that it repeats.

@@ -36,7 +36,7 @@ def _compile(source: str, name: str) -> types.CodeType:
     if not native.MEASURING:
         from ..rewriting import statements
 
-        if probed := statements.compile_with_probes(source.encode(), name, True):
+        if probed := statements.compile_with_probes(source.encode(), name, is_users=True):
             return probed
     return compile(source, name, "exec", dont_inherit=True)
 

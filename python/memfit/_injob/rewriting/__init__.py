@@ -8,30 +8,18 @@ from __future__ import annotations
 
 import importlib.machinery
 import os
-import re
 import sys
 
 from .. import imports
 from ..tracebacks import hide_frame
+from . import libraries
 
 TYPE_CHECKING = False  # Importing `typing` would slow the start of every process.
 if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-# Modules of libraries that own a training loop, or keep its counters and say what is due.
-_LOOP_OWNERS = (
-    r"transformers\.trainer(_callback)?$|accelerate\.accelerator$|deepspeed\.runtime\.engine$|"
-    r"(lightning\.pytorch|pytorch_lightning)\.(loops\.|callbacks\.model_checkpoint$)|"
-    r"trl\.trainer\.(grpo|rloo|ppo)_trainer$|torchtitan\.train|ultralytics\.engine\.|"
-    r"mmengine\.(runner\.loops|hooks\.hook)$|ignite\.engine\."
-)
-# Any other library module is taken to own a training loop if it has a line like this.
-_TRAINS = rb"\n +(loss\w*|\w*loss|fabric|accelerator|scaler\.scale\(\w+\))\.backward\("
-# The same goes for one that replaces the method by which Trainer draws its batches.
-_DRAWS = rb"\bdef \w*get_batch_samples\("
 _STANDARD = os.path.dirname(os.__file__) + os.sep
-_NEVER_TRAIN = r"(torch|triton|sympy|numpy|scipy|pandas|transformers|_?memfit\w*)(\.|$)"
 
 
 def start() -> None:
@@ -90,7 +78,7 @@ _run_script.__cantrace__ = True  # type: ignore[attr-defined]  # The job may be 
 
 def _compile(path: str, module: str) -> CodeType | None:
     """None for code that is left alone, and for any that Python should itself complain of."""
-    if re.match(_NEVER_TRAIN, module) and not re.match(_LOOP_OWNERS, module):
+    if libraries.is_left_alone(module):
         return None
     from .. import origins
 
@@ -103,10 +91,9 @@ def _compile(path: str, module: str) -> CodeType | None:
     except OSError:
         return None
     is_users = origin is origins.Origin.USER
-    trains = b".backward(" in source and re.search(_TRAINS, source)
-    draws = b"get_batch_samples(" in source and re.search(_DRAWS, source)
-    if not (is_users or trains or draws or re.match(_LOOP_OWNERS, module)):
+    owns_loops = is_users or libraries.owns_loop(module, source)
+    if not owns_loops and not libraries.has_schedule(module, source):
         return None
     from . import statements
 
-    return statements.compile_with_probes(source, path, is_users)
+    return statements.compile_with_probes(source, path, is_users, owns_loops)

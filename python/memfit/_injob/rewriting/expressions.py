@@ -17,7 +17,8 @@ _LEFT_ALONE = (ast.Lambda, ast.GeneratorExp, ast.Constant, ast.Name)
 class Expressions:
     """Probes one file's expressions. It copies nodes, since the originals are compiled too."""
 
-    def __init__(self, register: Callable[[Any], int], is_users: bool) -> None:
+    def __init__(self, register: Callable[[Any], int], is_users: bool, owns_loops: bool) -> None:
+        self._is_frameworks = owns_loops and not is_users
         self._register = register
         self._is_users = is_users
 
@@ -171,6 +172,7 @@ class Expressions:
         )
         source = ast.unparse(shape)
         facts["is_lookup"] = any(o.is_container for o in operands) or "divmod(" in source
+        facts["is_frameworks"] = self._is_frameworks
         formula = Formula(source, tuple(operands), self._is_users, is_linear=is_linear, **facts)
         return self._register(formula)
 

@@ -35,10 +35,12 @@ def _outlast_builtins() -> None:
             vars(module).update({_CHOOSER: lambda _: False, active.TRACING: False})
 
 
-def compile_with_probes(source: bytes, path: str, is_users: bool) -> CodeType | None:
+def compile_with_probes(
+    source: bytes, path: str, is_users: bool, owns_loops: bool = True
+) -> CodeType | None:
     try:
         tree = ast.parse(source, path)
-        tree.body = _Rewriter(tree, source, path, is_users).module(tree.body)
+        tree.body = _Rewriter(tree, source, path, is_users, owns_loops).module(tree.body)
         return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):  # The probes may pass a limit on nesting.
         return None
@@ -61,11 +63,14 @@ class _WithoutDeclarations(ast.NodeTransformer):
 
 
 class _Rewriter:
-    def __init__(self, tree: ast.Module, source: bytes, path: str, is_users: bool) -> None:
+    def __init__(
+        self, tree: ast.Module, source: bytes, path: str, is_users: bool, owns_loops: bool
+    ) -> None:
+        self._owns_loops = owns_loops
         self._path = path
         self._is_users = is_users
         self._file = self._number = sites.first_number(source, path)
-        self._expressions = Expressions(self._register, is_users)
+        self._expressions = Expressions(self._register, is_users, owns_loops)
         self._memory_readers = device_use.memory_readers(tree, source) if is_users else {}
         self._compiled = blocks.compiled_functions(tree) if b"jit" in source else set()
         self._function = "<module>"
@@ -219,9 +224,8 @@ class _Rewriter:
         if isinstance(node, ast.While):
             probed.test = self._switched(node.test, self._expressions.test(node.test, Arms()))
         has_jumps = any(isinstance(n, _JUMPS) for s in node.orelse for n in device_use.walk(s))
-        if any(isinstance(part, _SUSPENDS) for part in parts) or (
-            has_jumps and isinstance(node, ast.While)
-        ):
+        suspends = any(isinstance(part, _SUSPENDS) for part in parts)
+        if not self._owns_loops or suspends or (has_jumps and isinstance(node, ast.While)):
             return cast(ast.stmt, probed)
         site = LoopSite(
             self._path,
