@@ -16,6 +16,7 @@ def train(project, *args):
     result = project.run("--gpus", 2, "--", *command, env={"HF_HUB_OFFLINE": 1})
     result.expect("fits")
     assert result.report["coverage"]["complete"]
+    assert result.report["coverage"]["steps_run"] < 50
     assert [device["rank"] for device in result.report["devices"]] == [0, 1]
     assert "device_read" not in result.assumed
     assert not (project.folder / "out").exists()

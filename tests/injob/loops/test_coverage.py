@@ -160,7 +160,7 @@ def test_powersgd_starts_at_its_own_step(project):
         from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook as hooks
         state = hooks.PowerSGDState(None, start_powerSGD_iter=1000)
         model.register_comm_hook(state, hooks.powerSGD_hook)
-        for step in range(2000):
+        for step in range(1020):
             model(torch.empty(8, 64, device="cuda")).sum().backward()
             optimizer.step()
         assert state.error_dict

@@ -234,6 +234,7 @@ def test_lists_that_each_step_makes_anew_do_not_stop_the_skipping(project):
 
 
 def test_a_list_at_the_address_of_a_passing_one_keeps_its_length(project):
+    """Whether Python uses an address again is chance, so the job cuts the same list unseen."""
     job = """
         import json, torch
         model = torch.nn.Linear(8, 8).cuda()
@@ -242,17 +243,17 @@ def test_a_list_at_the_address_of_a_passing_one_keeps_its_length(project):
             parts = []
             parts.append(1)
             parts.append(2)
-            return id(parts)
+            return parts
         last, seen = [0], set()
         for step in range(100_000):
             seen.add(len(last))
             model(torch.empty(8, device="cuda")).sum().backward()
             optimizer.step()
-            address = passing()
-            last = [step]
-        print(json.dumps([address == id(last), *seen]))
+            last = passing()
+            del last[1:]
+        print(json.dumps([*seen]))
         """
-    assert project.predict(job).expect("fits").printed == [True, 1]
+    assert project.predict(job).expect("fits").printed == [1]
 
 
 @pytest.mark.parametrize("adds", ["kept.append(block)", "add(kept, block)"])

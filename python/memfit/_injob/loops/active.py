@@ -40,6 +40,8 @@ def probes_are_on(file: int) -> bool:
     """Whether a function of that file should run its probed body."""
     if _is_compiling():
         return False
+    if threading.get_ident() != _thread and file in sites.FRAMEWORKS:
+        return False  # A framework's hooks only do its bookkeeping, with counters of autograd's.
     return is_followed() and file in sites.SITES and not _compiler_callback()
 
 

@@ -125,6 +125,7 @@ class Scope:
 # Site numbers start at a hash of the file, so they stay unique in code pickled by value.
 SITES: dict[int, Any] = {}
 SCOPES: dict[tuple[str, str], list[tuple[range, Scope]]] = {}  # By file and function.
+FRAMEWORKS: set[int] = set()  # The first numbers of the libraries' files that own a loop.
 UNREACHED: set[int] = set()  # The numbers of the lines that have not run.
 NUMBERS: dict[Line, int] = {}
 # Attributes on which a data set's items may depend. Loaders run that code without probes.

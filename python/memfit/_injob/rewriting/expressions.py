@@ -17,8 +17,8 @@ _LEFT_ALONE = (ast.Lambda, ast.GeneratorExp, ast.Constant, ast.Name)
 class Expressions:
     """Probes one file's expressions. It copies nodes, since the originals are compiled too."""
 
-    def __init__(self, register: Callable[[Any], int], is_users: bool, owns_loops: bool) -> None:
-        self._is_frameworks = owns_loops and not is_users
+    def __init__(self, register: Callable[[Any], int], is_users: bool, is_frameworks: bool) -> None:
+        self._is_frameworks = is_frameworks
         self._register = register
         self._is_users = is_users
 

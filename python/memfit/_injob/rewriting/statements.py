@@ -66,16 +66,18 @@ class _Rewriter:
     def __init__(
         self, tree: ast.Module, source: bytes, path: str, is_users: bool, owns_loops: bool
     ) -> None:
+        is_frameworks = owns_loops and not is_users
         self._owns_loops = owns_loops
         self._path = path
         self._is_users = is_users
         self._file = self._number = sites.first_number(source, path)
-        self._expressions = Expressions(self._register, is_users, owns_loops)
+        self._expressions = Expressions(self._register, is_users, is_frameworks)
         self._memory_readers = device_use.memory_readers(tree, source) if is_users else {}
         self._compiled = blocks.compiled_functions(tree) if b"jit" in source else set()
         self._function = "<module>"
         self._scope = Scope()
         sites.SITES[self._file] = path
+        sites.FRAMEWORKS.update([self._file] if is_frameworks else [])
 
     def module(self, body: list[ast.stmt]) -> list[ast.stmt]:
         sites.SCOPES[self._path, self._function] = [(range(1 << 31), self._scope)]
