@@ -185,6 +185,11 @@ UNFORESEEABLE = {
     "chain_of_arrays": _each_step(
         "signs = np.sign((ARRAY - step).astype(float))\ntrain(SIZES[np.sum(signs <= 0)])"
     ),
+    "selection": _size("SIZES[len(ARRAY[ARRAY <= step])]"),
+    "selection_by_a_stored_mask": _each_step(
+        "kept = torch.arange(BIG) < 4 + (torch.tensor(step) == AT) * BIG\ntrain(len(rows[kept]))",
+        "rows = torch.empty(BIG, 8)",
+    ),
     "bucketize": _size("SIZES[torch.bucketize(torch.tensor(step), torch.tensor(EDGES)).item()]"),
     "tensor_as_index": _size("SIZES[(step >= edges).sum()]", _EDGES_ON_DEVICE),
     "tensor_to_a_function": _size(

@@ -34,6 +34,7 @@ class Load(NamedTuple):
     is_carrier: bool = True
     is_opaque: bool = False  # An array that a forecast does not have.
     is_data: bool = False  # It is too large to look at, or has stand-in values.
+    is_mask: bool = False
 
 
 def load_of(value: Any, operand: Any = None) -> Load | None:
@@ -42,7 +43,8 @@ def load_of(value: Any, operand: Any = None) -> Load | None:
         origins = _origins.get(value, frozenset()) if _origins else frozenset()
         parts = () if origins else _parts_of(value)
         is_opaque = not isinstance(operand, tables.Table)
-        return Load(parts or (), origins, is_opaque=is_opaque, is_data=parts is None)
+        is_mask = bool(origins) and str(value.dtype).endswith("bool")
+        return Load(parts or (), origins, True, is_opaque, parts is None, is_mask)
     if type(operand) is str:
         if len(operand) > _LONGEST_TEXT:
             return Load(is_data=True)
@@ -94,6 +96,7 @@ class Inflow:
     """The numbers that have gone into one formula, directly or in carriers."""
 
     def __init__(self) -> None:
+        self.selection: Origins = frozenset()  # Of a mask, which decides the result's shape.
         self._fits: list[Fit] = []
 
     def note(self, site: Formula, loads: list[Load], given: Any, variables: Variables) -> Origins:
@@ -106,7 +109,9 @@ class Inflow:
         # One entry of a long table on the device may be a size, though the table looks like data.
         is_entry = looks_up and not is_repeated and [a.ndim for a in arrays] == [0]
         is_data = not is_entry and any(load.is_data for load in loads)
-        if not unseen or is_data or not all(map(_is_known, arrays)):
+        is_pure = not is_data and all(map(_is_known, arrays))
+        selects = looks_up and arrays and (site.compares or any(load.is_mask for load in loads))
+        if not unseen or not (is_pure or selects):
             return frozenset()
         # A shape that varies is in plain sight, and makes the result count as data.
         parts = [part for load in unseen for part in load.parts]
@@ -116,7 +121,8 @@ class Inflow:
         for fit, part in zip(self._fits, parts, strict=True):
             fit.observe(part, None, variables)
         origins = frozenset(self._fits).union(*(load.origins for load in unseen))
-        if not any(fit.may_count() for fit in origins):
+        self.selection = origins if selects else frozenset()
+        if not is_pure or not any(fit.may_count() for fit in origins):
             return frozenset()
         for array in arrays:
             _origins[array] = origins

@@ -1,11 +1,11 @@
 """Writes the part of a forecast that repeats one formula, and says how far it can be trusted."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import coverage
-from .carriers import Origins
+from .carriers import Inflow, Origins
 from .observing import evaluator
 from .operands import COMPILED, OTHER, TENSOR, Fit, Unusable
 from .paths import Node
@@ -93,6 +93,11 @@ class Formulas:
         if not has_text and self._follow_step(node.origins):  # Text that is foreseen hides nothing.
             doubt = worse(doubt, _out_of_sight(node))
         return operands, doubt
+
+    def note_selections(self, inflows: Iterable[Inflow]) -> None:
+        """Notes a mask that follows the step, and so may select more in a skipped iteration."""
+        if any(self._follow_step(inflow.selection) for inflow in inflows):
+            self._code.found.conditions = Conditions.HIDDEN_SIZES
 
     def _lags(self, fit: Fit) -> bool:
         """Whether it is a counter that memfit cannot advance, such as a library's."""

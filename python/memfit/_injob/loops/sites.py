@@ -72,6 +72,7 @@ class Formula:
     is_tested: bool = False  # Its truth decides a branch.
     is_linear: bool = True
     is_lookup: bool = False  # Its result may be anything, as that of indexing may.
+    compares: bool = False  # It holds a comparison, as `x[lengths < limit]` does.
     target: Operand | None = None  # Where the result is stored.
     is_update: bool = False  # As in `step += 1`. The probe sees only the right-hand side.
     arms: Arms = field(default_factory=Arms)

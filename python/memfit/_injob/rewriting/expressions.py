@@ -172,6 +172,7 @@ class Expressions:
         )
         source = ast.unparse(shape)
         facts["is_lookup"] = any(o.is_container for o in operands) or "divmod(" in source
+        facts["compares"] = any(isinstance(part, ast.Compare) for part in ast.walk(shape))
         facts["is_frameworks"] = self._is_frameworks
         formula = Formula(source, tuple(operands), self._is_users, is_linear=is_linear, **facts)
         return self._register(formula)
