@@ -173,6 +173,10 @@ UNFORESEEABLE = {
     "argument_from_a_library": _each_step(
         "loss = go(calendar.leapdays(AT, step) == 0)", "def go(big):\n    train(BIG if big else 4)"
     ),
+    "rising_size_from_a_library": _each_step(
+        "size = size_at(step)\ntrain()\ntorch.empty(size, dtype=torch.int8, device='cuda')",
+        "size_at = [BIG if n == AT else min(n + 1, 300) for n in range(STEPS)].__getitem__",
+    ),
     "list_to_a_library": _size("BIG if statistics.median([step, AT - 1, AT + 1]) == AT else 4"),
     "text_to_a_library": _size("BIG if fnmatch.fnmatch(f'{step}', '70007') else 4"),
     "stored_list": _each_step("pair = [step, 1]\ntrain(BIG if sum(pair) == AT else 4)"),

@@ -202,7 +202,10 @@ class Formulas:
             is_hidden &= not coverage.missing(site.arms.lines)  # Then those lines are named.
         else:
             is_hidden = type(node.result) not in (float, str) and node.result is not TENSOR
-            is_hidden &= not node.trend.is_monotonic(self._code.depth)  # It is a counter itself.
+            # A counter is no size, but what a library makes of the step may only look like one.
+            calls = (node, *(fit.computation for fit in node.fits if fit.computation))
+            is_librarys = any(call.is_blind and not call.origins for call in calls)
+            is_hidden &= is_librarys or not node.trend.is_monotonic(self._code.depth)
         if is_hidden:
             self._code.found.conditions = Conditions.HIDDEN_SIZES
 
