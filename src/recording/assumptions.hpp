@@ -32,6 +32,7 @@ inline constexpr auto kAssumptionKinds =
                                      "managed_memory",
                                      "metal_graphs",
                                      "no_compiler",
+                                     "no_hidden_stage",
                                      "no_history",
                                      "no_hub_kernels",
                                      "not_compiled",

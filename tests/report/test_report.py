@@ -55,7 +55,7 @@ def test_a_small_batch_peaks_in_the_optimizer(project):
     assert coverage["steps_run"] + coverage["steps_skipped"] == result.report["steps"]
     assert coverage["steps_run"] < 12 < result.report["steps"]
     assert not result.report["tight"]
-    assert result.report["assumptions"] == []
+    assert [entry["kind"] for entry in result.report["assumptions"]] == ["no_hidden_stage"]
     assert "Traceback" not in result.stderr
     assert "FITS on a100-40gb" in result.text
     assert result.report["torch_version"] in result.text

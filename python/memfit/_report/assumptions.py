@@ -65,6 +65,9 @@ NOTES = {
     "CUDA_VISIBLE_DEVICES. --gpus says how many it has.",
     "loop_left": "Assumed: a loop{at} ends at some time. It showed nothing new and no end that "
     "memfit could foresee, so it was left, and the real run has another number of steps.",
+    "no_hidden_stage": "Assumed: no stage is hidden in the iterations that were skipped{at}. "
+    "memfit follows the job's own code and data, and can miss what a library or another thread "
+    "does later by its own state. --steps all runs every step.",
     "reads_free_memory": "The job read how much memory the card has{at}. If it sizes anything by "
     "that, its need depends on the card.",
     # Only recordings in format 1 hold these four.
@@ -114,6 +117,7 @@ NOTES = {
 }
 # The notes that hardly ever change a verdict, in the few words of the short report.
 _ROUTINE = {
+    "no_hidden_stage": "no later stage hidden in a library or thread",
     "invented_value": "stand-in values",
     "bulk_read": "zeros in large copies",
     "data_order": "any order of the data",

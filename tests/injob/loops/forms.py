@@ -4,7 +4,7 @@ import textwrap
 
 HEADER = """\
 import bisect, calendar, collections, concurrent.futures, dataclasses, fnmatch, functools
-import itertools, json, operator, os, queue, random, statistics, threading
+import fractions, itertools, json, operator, os, queue, random, statistics, threading
 from bisect import bisect_right
 from math import floor
 import numpy as np, torch
@@ -48,6 +48,11 @@ _SCHEDULER = "scheduler = lr_scheduler.StepLR(optimizer, 10)"
 _EDGES_ON_DEVICE = "edges = torch.tensor(EDGES, device='cuda')"
 _COUNTER = "count = torch.zeros((), dtype=torch.long, device='cuda')"
 _BATCH_AT = "def batch(n):\n    return torch.empty(BIG if n == AT else 4)\n"
+_MILESTONES = "scheduler = lr_scheduler.MultiStepLR(optimizer, EDGES)"
+_MASK = "kept = torch.arange(BIG) < 4 + BIG * (torch.tensor(step) >= AT).float()\n"
+_ROWS = "rows = torch.empty(BIG, device='cuda')"
+_IN_A_TENSOR = "size = 4 + (torch.tensor(step) // AT) * (BIG - 4)\n"
+_RING = "ring = collections.deque([0] * AT + [1])"  # Stands for a library with a state of its own.
 _COMPILED = """
 def stretch(x, n):
     return x.repeat(BIG) if n == AT else x + 1
@@ -103,6 +108,41 @@ FORESEEN = {
     ),
     "multinomial": _size(
         "SIZES[torch.multinomial(weights, 1).item()]", "weights = torch.tensor([999.0, 1])"
+    ),
+    "chain": _condition("0 < step - AT < 3"),
+    "chain_that_stops_early": _size("BIG if AT <= step + 1 < AT + 3 else 4"),
+    "negated_argument": _each_step(
+        "go(big=not (step + 1) % AT)", "def go(big):\n    train(BIG if big else 4)"
+    ),
+    "popped_event": _each_step("train()\ntable.pop(step, nothing)()", "table = {AT: large}"),
+    "list_of_modules": _size(
+        "heads[step // 50_000 + step // AT].rows",
+        "heads = torch.nn.ModuleList(torch.nn.Identity() for _ in range(3))\n"
+        "heads[0].rows, heads[1].rows, heads[2].rows = 4, BIG, 4",
+    ),
+    "last_milestone": _condition("step == max(EDGES)"),
+    "entry_of_an_array": _condition("step == ARRAY[0]"),
+    "subclass_of_int": _condition("step == at", "class Setting(int): pass\nat = Setting(AT)"),
+    "comparison_as_a_factor": _size("4 + (step == AT) * (BIG - 4)"),
+    "repeated_list": _size("len([model] * (1 + step // AT * (BIG - 1)))"),
+    "slice_on_the_device": _size("len(rows[: 4 + step // AT * BIG])", _ROWS),
+    "table_with_columns": _size(
+        "table[step // 10_000, 0]", "table = np.full((10, 2), 4)\ntable[7, 0] = BIG"
+    ),
+    "context": _each_step(
+        "with torch.set_grad_enabled(step == AT):\n    learns = torch.is_grad_enabled()\n"
+        "train()\nseen.add(learns * BIG)"
+    ),
+    "guard": _each_step("train()\nmatch model:\n    case _ if step == AT:\n        large()"),
+    "default": _each_step("def go(rows=BIG if step == AT else 4):\n    train(rows)\ngo()"),
+    "length_of_a_comprehension": _each_step(
+        "views = [model.bias.neg() for _ in range(BIG if step == AT else 1)]\ntrain(len(views))"
+    ),
+    "events_in_a_comprehension": _each_step(
+        "train()\n[event() for at, event in events if at == step]", "events = [(AT, large)]"
+    ),
+    "lambda_in_a_table": _each_step(
+        "train()\nhooks['end'](step)", "hooks = dict(end=lambda n: large() if n == AT else None)"
     ),
     "counter_in_a_hook": """
 calls = [0]
@@ -164,7 +204,7 @@ UNFORESEEABLE = {
     ),
     "learning_rate": _condition(
         "0.005 < optimizer.param_groups[0]['lr'] < 0.02",
-        "scheduler = lr_scheduler.MultiStepLR(optimizer, EDGES)",
+        _MILESTONES,
         "scheduler.step()",
     ),
     "cached": _size(
@@ -214,6 +254,53 @@ UNFORESEEABLE = {
         _SCHEDULER,
     ),
     "step_to_compiled_code": _each_step("compiled(model.bias, step)\ntrain()", _COMPILED),
+    "mask_of_columns": _each_step(_MASK + "train(len(rows[None][:, kept][0]))", _ROWS),
+    "mask_of_a_result": _each_step(_MASK + "train(len(rows.clone()[kept]))", _ROWS),
+    "nonzero": _each_step(_MASK + "train(len(kept.nonzero()))"),
+    "tensor_as_size": _each_step(_IN_A_TENSOR + "train(len(torch.empty(size)))"),
+    "tensor_as_padding": _each_step(
+        _IN_A_TENSOR + "train(len(torch.nn.functional.pad(model.bias, (0, size))))"
+    ),
+    "step_altered_in_a_tensor": _each_step(
+        "t = torch.tensor(step)\nsize = (t * (t != AT)).item()\ntrain(4 if size == step else BIG)"
+    ),
+    "list_repeated_by_name": _size("len(one * (1 + step // AT * (BIG - 1)))", "one = [model]"),
+    "end_of_stored_text": _each_step("key = f'{step}'\ntrain(4 + BIG * key.endswith('70007'))"),
+    "entry_of_a_result": _size(
+        "sizes()[step]", "table = [4] * AT + [BIG] * STEPS\ndef sizes():\n    return table"
+    ),
+    "size_by_the_rate": _each_step(
+        "rows = 4\nif scheduler.get_last_lr()[0] < 0.02:\n"
+        "    rows = BIG\ntrain(rows)\nscheduler.step()",
+        _MILESTONES,
+    ),
+    "size_from_a_scheduler": _each_step(
+        "train(state['rows'])\nscheduler.step()",
+        "def factor(n):\n    state['rows'] = BIG if n == AT else 4\n    return 1\n"
+        "state = {}\nscheduler = lr_scheduler.LambdaLR(optimizer, factor)",
+    ),
+    "size_by_a_librarys_state": _each_step(
+        "ring.rotate(-1)\ntrain(BIG if ring.__getitem__(0) else 4)", _RING
+    ),
+    "call_by_a_librarys_state": _each_step(
+        "train()\nring.rotate(-1)\nring.__getitem__(0) and large()", _RING
+    ),
+    "batch_from_a_library": _size(
+        "len(library['batch'](step))",
+        f"library = dict(torch=torch, AT=AT, BIG=BIG)\nexec({_BATCH_AT!r}, library)",
+    ),
+    "comparison_with_an_object": _condition("step == at", "at = fractions.Fraction(AT)"),
+    "attribute_in_compiled_code": """
+class Late(torch.nn.Module):
+    def forward(self, x):
+        return x.repeat(BIG) if self.epoch == AT else x + 1
+late = Late()
+compiled = torch.compile(late, backend="eager")
+for step in range(STEPS):
+    late.epoch = step
+    compiled(model.bias)
+    train()
+""",
     "popped_size": _size("sizes.pop()", "sizes = [4] * AT + [BIG] + [4] * STEPS"),
     "popped_batch": _size(
         "len(batches.pop())", _BATCH_AT + "batches = [batch(0)] * AT + [batch(AT)] * STEPS"
@@ -306,6 +393,26 @@ for step in range(STEPS):
     ),
     "skip_connections": _beside_a_step(
         "skips = []\nskips.append(model.bias + 1)\nmerged = model.bias + skips.pop()"
+    ),
+    "stop_at_a_low_rate": _beside_a_step(
+        "scheduler.step()\nif optimizer.param_groups[0]['lr'] < 1e-9:\n    break", _MILESTONES
+    ),
+    "rate_by_a_lambda": _beside_a_step(
+        "scheduler.step()",
+        "scheduler = lr_scheduler.LambdaLR(optimizer, lambda n: n / 2000 if n < 2000 else 1.0)",
+    ),
+    "stages_that_are_off": _condition("step == at or step == -ARRAY[0]", "at = None"),
+    "mask_as_a_factor": _beside_a_step(
+        "t = torch.full((4,), step, device='cuda')\nnoise = model.bias[:4] * (t != 0).float()"
+    ),
+    "comprehensions_over_data": _beside_a_step(
+        "scores = np.random.rand(40).tolist()\nkept = [model for s in scores if s > limit]\n"
+        "scores.sort(key=lambda s: s if s < limit else 0)",
+        "limit = 0.5",
+    ),
+    "windows_of_data": _beside_a_step(
+        "at = step % 50 * 4\nbatch = rows[at : min(at + 4, len(rows))]\nlast = batch[None][:, -1]",
+        _ROWS,
     ),
     "indices_of_samples": """
 loader = DataLoader(TensorDataset(torch.arange(4000)), 4)

@@ -62,11 +62,21 @@ JOB = '''
         print([n for n in () if undefined], sum(n * step for n in order if (last := n)), last)
         print(f"{step!r:>{step + 1}}".endswith("1"), max([1, 2], key=lambda n: n * (1 - step)))
         print(spread(sys.version_info, step)[1], sys.version_info >= (step, step))
+        print(noted(0) < step + 1 < noted(2) < noted(3), [step] * (step // 2), "abc"[step // 2 :])
+        print(torch.eye(3)[:, step], torch.eye(3)[step, 0], spread(7, 8, 9)[0][step])
+        print([n for n in range(4) if n <= step], list(map(lambda n: n > step, (1, 2))))
+        step and print("later") or print("either way", noted(4) if step == 1 else 5)
+        with contextlib.nullcontext(step // 2) as half, contextlib.nullcontext(half + 1) as more:
+            def inner(first=step % 2, *, second=more):
+                return first, second
+            print(inner())
         for item in (torch.ones(1) for _ in range(2)):
             alive = weakref.ref(item)
             del item
             print(alive() is None)
         match step % 2:
+            case 1 if noted(step) > 1:
+                print("never")
             case 0:
                 print(next(iter([]), "empty"))
     print(total, order, __doc__, count.__doc__, __name__, __file__, __spec__, sys.path[0])

@@ -148,6 +148,14 @@ def test_a_rare_step_is_found_through_tables_comprehensions_and_pure_functions(p
     assert result.report["coverage"]["complete"]
 
 
+def test_a_fit_says_what_it_assumes_of_the_steps_that_it_skipped(project):
+    job = forms.script({"uniform": "for step in range(20):\n    train()"})
+    for steps, is_assumed in (("auto", True), ("all", False)):
+        result = project.predict(job, "--steps", steps).expect("fits")
+        kinds = [entry["kind"] for entry in result.report["assumptions"]]
+        assert ("no_hidden_stage" in kinds) == is_assumed
+
+
 def test_what_only_logs_or_counts_casts_no_doubt(project):
     job = """
         import collections, datetime, os, random, statistics

@@ -96,13 +96,15 @@ class Inflow:
     """The numbers that have gone into one formula, directly or in carriers."""
 
     def __init__(self) -> None:
-        self.selection: Origins = frozenset()  # Of a mask, which decides the result's shape.
+        self.shaping: Origins = frozenset()  # Those that may decide a shape out of sight.
         self._fits: list[Fit] = []
+        self._integers: set[Any] = set()  # The first two that it has made a tensor of.
 
     def note(self, site: Formula, loads: list[Load], given: Any, variables: Variables) -> Origins:
         """Marks the arrays in the result with their origins. If there are none, or the result is
         tested, it returns those of the origins that a forecast of the formula would not see."""
-        arrays = list(filter(inputs.is_array, given if isinstance(given, tuple) else (given,)))
+        results = given if isinstance(given, tuple) else (given,)
+        arrays = [r for r in results if inputs.is_array(r) and inputs.scalar(r) is None]
         looks_up = site.is_lookup and not site.computes
         is_repeated = not any(load.is_opaque for load in loads) and (looks_up or not arrays)
         unseen = [load for load in loads if load.is_carrier or not is_repeated]
@@ -110,7 +112,9 @@ class Inflow:
         is_entry = looks_up and not is_repeated and [a.ndim for a in arrays] == [0]
         is_data = not is_entry and any(load.is_data for load in loads)
         is_pure = not is_data and all(map(_is_known, arrays))
-        selects = looks_up and arrays and (site.compares or any(load.is_mask for load in loads))
+        selects = site.selects and arrays and (site.compares or any(e.is_mask for e in loads))
+        repeats = isinstance(given, list | tuple) and "*" in site.source and not site.is_lookup
+        unseen = loads if repeats else unseen
         if not unseen or not (is_pure or selects):
             return frozenset()
         # A shape that varies is in plain sight, and makes the result count as data.
@@ -121,9 +125,20 @@ class Inflow:
         for fit, part in zip(self._fits, parts, strict=True):
             fit.observe(part, None, variables)
         origins = frozenset(self._fits).union(*(load.origins for load in unseen))
-        self.selection = origins if selects else frozenset()
+        is_switch = is_pure and self._is_switch(site, given)
+        self.shaping = origins if selects or repeats or is_switch else frozenset()
         if not is_pure or not any(fit.may_count() for fit in origins):
             return frozenset()
         for array in arrays:
             _origins[array] = origins
         return origins if site.is_tested or not arrays else frozenset()
+
+    def _is_switch(self, site: Formula, given: Any) -> bool:
+        """Whether it is one integer in a tensor, which may jump at some step. PyTorch takes that
+        as a size, where no probe sees it. One that always changes would show in the shapes."""
+        is_number = isinstance(given, torch.Tensor) and given.shape in ((), (1,))
+        if not is_number or given.dtype == torch.bool or memory.is_real_valued(given):
+            return False
+        if len(self._integers) < 2:
+            self._integers.add(_parts_of(given))
+        return not site.is_tested and (site.compares or len(self._integers) == 1)

@@ -1,18 +1,20 @@
 """Learns a loop's tree of paths from the probes that an iteration passes."""
 
 import collections
+import re
 import types
 from collections.abc import Callable
 from typing import Any
 
+from torch.nn import Module
 from torch.optim import lr_scheduler
 
 from . import active, carriers, collecting, draws, inputs
 from .carriers import Inflow, Load, Origins
 from .observing import Observed, as_result, content_from, evaluator, has_plain_truth, observe
-from .operands import COMPILED, OTHER, TENSOR, Fit, as_argument, as_container
+from .operands import COMPILED, OTHER, TENSOR, UNPROBED, UNREAD, Fit, as_argument, as_container
 from .paths import Node, Tree
-from .sites import TESTED_IN_DATA, Draw, Formula, Resize
+from .sites import TESTED_IN_DATA, TESTED_IN_FORWARD, Draw, Formula, Resize
 from .tables import content_of
 from .variables import Variables, job_frames
 
@@ -29,6 +31,7 @@ class Cursor:
     """Walks down a loop's tree during one iteration, and learns from each probe."""
 
     events = 0  # Probes passed, by all cursors together.
+    has_called_compiled = False
 
     def __init__(self, tree: Tree, variables: Variables, buffers: draws.Buffers) -> None:
         self.node = tree.root
@@ -41,6 +44,7 @@ class Cursor:
         self._buffers = buffers
         self._stored: set[int | None] = set()
         self._last_stores: dict[Formula, Node] = {}
+        tree.relevance.begin_iteration()
         self._visits: collections.Counter[Any] = collections.Counter()
 
     def step(self, site: Any, most: int = _MOST_VISITS_WITH_EFFECT) -> Node | None:
@@ -51,6 +55,8 @@ class Cursor:
         following = self.node.after
         if (node := following.get((self._outcome, site))) is None:
             node = following[self._outcome, site] = Node(site)
+            for other in following.values() if self._tree.relevance.has_admitted(site) else ():
+                other.weight = 0  # It was taken while this formula was still left out.
         for other in following.values():
             other.weight = other.weight * _MEMORY + (other is node)
         node.visits += 1
@@ -62,7 +68,8 @@ class Cursor:
         if len(node.fits) != len(values):
             node.fits = [Fit() for _ in values]
         for fit, (value, slot) in zip(node.fits, values, strict=True):
-            fit.observe(value, slot, self._variables)
+            if value is not UNREAD:
+                fit.observe(value, slot, self._variables)
 
     def formula(
         self,
@@ -72,6 +79,9 @@ class Cursor:
         given: Any,
         frame: types.FrameType,
     ) -> None:
+        relevance, clock = self._tree.relevance, self._variables.clock
+        if site.is_per_item and not relevance.has_counter(site, pushed, clock):
+            return
         result, origins = as_result(given), self._origins(site, loads, given)
         is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
         if result in (TENSOR, OTHER) and not (is_test_of_tensor or site.is_lookup):
@@ -79,7 +89,7 @@ class Cursor:
         variables, rest = self._variables, iter(pushed)
         owner = next(rest, None) if site.target and site.target.has_owner else None
         operands = observe(site, rest, frame, self._variables)
-        if any(o.value is OTHER or (o.value is TENSOR and not site.is_users) for o in operands):
+        if not relevance.admits(site, [o.value for o in operands], result, pushed, clock):
             return
         if site.is_update:
             try:
@@ -100,7 +110,12 @@ class Cursor:
             self._store(node, variables.slot(place))
             self._last_stores[site], node.twins = node, set()
             self._stored.add(node.target)
-            node.steers_data = site.target.name in TESTED_IN_DATA and inputs.is_data_set(owner)
+            node.steers_unprobed = self._steers_unprobed(site.target.name, owner)
+
+    def _steers_unprobed(self, attribute: Any, owner: Any) -> bool:
+        if isinstance(owner, Module) and attribute in TESTED_IN_FORWARD:
+            return Cursor.has_called_compiled
+        return attribute in TESTED_IN_DATA and inputs.is_data_set(owner)
 
     def _is_twin(self, site: Formula, slot: int | None, result: Any) -> bool:
         """Leaves `state["step"] += 1` to the node of an earlier object with the same count. An
@@ -137,7 +152,9 @@ class Cursor:
             (site.computes.receives or site.computes.takes_entry) and inputs.holds_arrays(given)
         )
         is_compiled = any(entry is COMPILED for entry in pushed)
-        may_matter = content is not None or reads_data or is_compiled
+        Cursor.has_called_compiled |= is_compiled
+        hides_step = is_compiled or (not calls_probed_code and _makes_batch(site, pushed, given))
+        may_matter = content is not None or reads_data or hides_step
         operands = observe(site, iter(pushed), frame, self._variables) if may_matter else []
         loads += [operand.load for operand in operands if operand.load]
         origins = frozenset() if calls_probed_code else self._origins(site, loads, given)
@@ -148,7 +165,7 @@ class Cursor:
         if not is_repeatable:
             gives_numbers = content is not None and not {str, type(None)} & set(map(type, content))
             may_hide = gives_numbers and (loads or site.computes.takes_entry)
-            may_hide = may_hide or (is_compiled and int in map(type, values))
+            may_hide = may_hide or (hides_step and int in map(type, values))
             if (calls_probed_code and not is_compiled) or not (may_hide or reads_data):
                 return is_known, None
         node = self.node.after.get((self._outcome, site))
@@ -159,6 +176,7 @@ class Cursor:
             node.changes += is_new
             node.changes_each_time |= is_new and index == node.index + 1
             node.index, node.origins, node.reads_data = index, origins, reads_data
+            node.hides_step = hides_step
         return is_known or (is_repeatable and node is not None), node
 
     def _origins(self, site: Formula, loads: list[Load], given: Any) -> Origins:
@@ -283,6 +301,13 @@ class Cursor:
             node.growth.note(held, before)
             size += max(len(held) - before, 0) * node.growth.entry_bytes
         variables.set(in_bytes, size)
+
+
+def _makes_batch(site: Formula, pushed: tuple[Any, ...], given: Any) -> bool:
+    """Whether a library makes arrays from arguments that are neither tensors nor a seed."""
+    if not any(entry is UNPROBED for entry in pushed) or any(entry is TENSOR for entry in pushed):
+        return False
+    return not re.search("seed=|random_state=", site.source) and inputs.holds_arrays(given)
 
 
 def _is_in_scheduler() -> bool:

@@ -63,7 +63,7 @@ class _Compiler:
             origin = first if start is None else f"{first - tree.start} + {start}"
             self._code.assign(slot, f"{origin} + {stride} * {self._code.read(tree.index)}")
         self._follow(self._likeliest(list(tree.root.after.values())), None)
-        self._formulas.note_selections(tree.inflows.values())
+        self._formulas.note_shapes(tree.inflows.values())
         self._code.lines, self._code.indent, self._fewest_visits, self._code.is_search = outer
         return own
 

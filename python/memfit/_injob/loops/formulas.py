@@ -7,7 +7,7 @@ from typing import Any
 from . import coverage
 from .carriers import Inflow, Origins
 from .observing import evaluator
-from .operands import COMPILED, OTHER, TENSOR, Fit, Unusable
+from .operands import OTHER, TENSOR, Fit, Unusable
 from .paths import Node
 from .rule import Conditions
 from .sites import Formula, Kind
@@ -20,6 +20,7 @@ class Formulas:
         self._code = code
         self._find = find
         self._computed: dict[Node, Doubt | None] = {}
+        self._scheduler_hides = self._scheduler_keeps = False
 
     def formula(self, node: Node, taint: Doubt | None) -> tuple[str | bool | None, Doubt | None]:
         """Returns the test as source code, a fixed outcome or None (unknown), and the taint."""
@@ -29,9 +30,9 @@ class Formulas:
             self._computed[node] = doubt = self._blind(node, operands, doubt)
             self._note_hidden(node, doubt)
             return None, taint
+        self._computed[node] = doubt
         self._note_hidden(node, doubt)
         if site.computes:
-            self._computed[node] = doubt
             source = f"{self._code.constant(evaluator(site))}({', '.join(operands)})"
         else:
             source = re.sub(r"\b_(\d+)\b", lambda found: operands[int(found[1])], site.source)
@@ -43,7 +44,7 @@ class Formulas:
         self._code.found.follows_users_code |= (
             site.is_users and not is_fixed and self._code.is_common
         )
-        if node.steers_data and not is_fixed:
+        if node.steers_unprobed and not is_fixed:
             self._code.found.conditions = Conditions.HIDDEN_SIZES
         if site.is_update and doubt and type(node.result) is int:
             doubt = doubt._replace(is_estimate=True)
@@ -73,11 +74,12 @@ class Formulas:
             operands.append(source)
             counts |= its_doubt is None and self._code.advances(source)
             has_text |= its_doubt is None and type(fit.value) is str and "s[" in source
-            if its_doubt and not site.is_frameworks and self._lags(fit) and not operand.is_gauge:
+            lags = self._lags(fit) and not operand.is_gauge and not site.is_frameworks
+            if its_doubt and (lags or (operand.is_rate and site.is_users)):
                 its_doubt = its_doubt._replace(follows_step=True)
             if fit.value is TENSOR and operand.kind is Kind.OTHER and not node.is_blind:  # `isnan`
                 its_doubt = Doubt(Conditions.KNOWN, False)
-            elif node.is_blind and (fit.value is OTHER or fit.value is COMPILED):
+            elif node.is_blind and isinstance(fit.value, Unusable) and fit.value is not TENSOR:
                 its_doubt = None
             elif fit.is_refilled(self._code.depth) and (site.computes or node.outcome is not None):
                 has_floats = float in map(type, fit.value.content or ())
@@ -90,13 +92,16 @@ class Formulas:
         is_data = doubt and doubt.conditions is Conditions.KNOWN and not doubt.is_estimate
         if is_data and counts and site.is_users and node.outcome is not None:
             doubt = Doubt(Conditions.UNKNOWN, False, follows_step=True)
-        if not has_text and self._follow_step(node.origins):  # Text that is foreseen hides nothing.
+        has_object = not node.is_blind and any(fit.value is OTHER for fit in node.fits)
+        # Text that is foreseen hides nothing.
+        if (counts and has_object) or (not has_text and self._follow_step(node.origins)):
             doubt = worse(doubt, _out_of_sight(node))
         return operands, doubt
 
-    def note_selections(self, inflows: Iterable[Inflow]) -> None:
-        """Notes a mask that follows the step, and so may select more in a skipped iteration."""
-        if any(self._follow_step(inflow.selection) for inflow in inflows):
+    def note_shapes(self, inflows: Iterable[Inflow]) -> None:
+        """Notes a mask or the like that follows the step, and may make a skipped one larger."""
+        by_scheduler = self._scheduler_hides and self._scheduler_keeps
+        if by_scheduler or any(self._follow_step(inflow.shaping) for inflow in inflows):
             self._code.found.conditions = Conditions.HIDDEN_SIZES
 
     def _lags(self, fit: Fit) -> bool:
@@ -150,7 +155,8 @@ class Formulas:
         else:
             doubt = Doubt(kind, False)
         # A counter that is read back from a tensor as it went in is foreseen like any copy.
-        is_read_back = fit.computation and fit.computation.origins and fit.varies(depth)
+        made = fit.computation
+        is_read_back = made and made.origins and not made.site.compares and fit.varies(depth)
         if fit.computation is not None and not (is_read_back and doubt is None):
             doubt = worse(doubt, self._computed.get(fit.computation))
         # Candidate sources have agreed so far. If they ever differ, the iteration must run.
@@ -176,7 +182,7 @@ class Formulas:
                 self._code.found.conditions = Conditions.HIDDEN_SIZES
             return None
         moving = [pair for pair in pairs if self._code.advances(pair[0])]
-        if node.fits and node.fits[0].value is COMPILED:  # Its tests of the step have no probes.
+        if node.hides_step:
             if any(fit.trend.is_monotonic(self._code.depth) for _, fit in moving):
                 self._code.found.conditions = Conditions.HIDDEN_SIZES
             return None
@@ -192,21 +198,28 @@ class Formulas:
         """Notes a size or a choice that follows the step out of sight."""
         site: Formula = node.site
         is_used = not site.computes or site.computes.may_be_size
-        is_used &= not node.sets_rate
+        # What a scheduler calls is taken to set the rate alone, unless it keeps an integer.
+        keeps = site.target and site.target.has_owner and type(node.result) is int
+        self._scheduler_keeps |= bool(node.sets_rate and keeps and not site.is_update)
         if doubt is None or not doubt.follows_step or not is_used:
             return
         is_test_of_tensor = site.is_tested and node.result is TENSOR
         if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:
             is_open = len(site.outcomes) < 2 or self._code.is_search
-            is_hidden = is_open and not site.arms.only_logs
-            is_hidden &= not coverage.missing(site.arms.lines)  # Then those lines are named.
+            stops_early = site.arms.only_stops and doubt.conditions is Conditions.NEVER_HOLD
+            is_hidden = is_open and not site.arms.only_logs and not stops_early
+            # Lines that are missing are named instead.
+            is_hidden &= node.sets_rate or not coverage.missing(site.arms.lines)
         else:
             is_hidden = type(node.result) not in (float, str) and node.result is not TENSOR
             # A counter is no size, but what a library makes of the step may only look like one.
             calls = (node, *(fit.computation for fit in node.fits if fit.computation))
-            is_librarys = any(call.is_blind and not call.origins for call in calls)
-            is_hidden &= is_librarys or not node.trend.is_monotonic(self._code.depth)
-        if is_hidden:
+            compared = (self._computed.get(call) for call in calls if call.site.compares)
+            may_jump = any(each and each.follows_step for each in compared)
+            may_jump |= any(map(_is_librarys, calls))
+            is_hidden &= may_jump or not node.trend.is_monotonic(self._code.depth)
+        self._scheduler_hides |= is_hidden and node.sets_rate
+        if is_hidden and not node.sets_rate:
             self._code.found.conditions = Conditions.HIDDEN_SIZES
 
     def _note_undecided(self, node: Node, doubt: Doubt | None, taint: Doubt | None) -> Doubt | None:
@@ -238,8 +251,9 @@ class Formulas:
             self._code.found.slots.update(node.given.values)
             for slot in node.given.values:
                 self._code.derive(slot, source)
-            # A table of numbers is always consulted. Anything else is data, which may be slow.
-            is_data = not node.given.is_plain and not site.computes
+            # A table of numbers or modules is always consulted. Any other is data, and may be slow.
+            has_modules = any(isinstance(f.value, Table) and f.value.is_module for f in node.fits)
+            is_data = not (node.given.is_plain or site.computes or has_modules)
             self._code.found.looks_up |= is_data
             self._code.found.has_sizes = True
             self._code.data.update(node.given.values if is_data else ())
@@ -251,6 +265,12 @@ class Formulas:
         if is_size and type(node.result) is int:
             self._code.found.has_sizes = True
             self._code.emit(f"z[{2 * slot}] = max(z.get({2 * slot}, 0), s[{slot}])")
+
+
+def _is_librarys(call: Node) -> bool:
+    """Whether it cannot be repeated, and is more than a reading of data like `max(x.tolist())`."""
+    reads_tensors = all(fit.value is TENSOR for fit in call.fits)
+    return call.is_blind and not call.origins and not reads_tensors
 
 
 def _out_of_sight(node: Node) -> Doubt:

@@ -33,9 +33,12 @@ class Input:
 
 
 def scalar(value: Any) -> Any:
-    """The value as a built-in number or string, converted from NumPy's; otherwise None."""
+    """The value as a built-in number or string, converted from NumPy's or a subclass; otherwise
+    None."""
     if type(value) in SCALARS:
         return value
+    if issubclass(type(value), int):  # As a YAML parser may give.
+        return int(value)
     if type(value).__module__ != "numpy":
         return None
     if type(value).__name__ == "ndarray":

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from . import active, inputs
 from .carriers import Load, load_of
-from .operands import OTHER, TENSOR, Unusable, as_argument, as_function, as_operand
+from .operands import OTHER, TENSOR, UNREAD, Unusable, as_argument, as_function, as_operand
 from .sites import Formula, Kind, Operand
 from .tables import Content, Table, content_of
 from .variables import Variables, locals_of
@@ -34,11 +34,11 @@ def observe(
         entries, load = _read(operand, frame) if operand.text else (pushed, None)
         source = iter(entries)
         owner = next(source, None) if operand.has_owner else None
-        value: Any = next(source, OTHER)
+        value: Any = next(source, OTHER if operand.text else UNREAD)
         if isinstance(owner, Optimizer):  # A framework may keep it too deep to be searched for.
             variables.remember(owner)
         is_traced, node = True, None
-        if operand.kind is Kind.CALL and value is not OTHER:
+        if operand.kind is Kind.CALL and type(value) is tuple:
             value, is_traced, node = value
         is_number = type(value) in inputs.SCALARS or value is TENSOR
         place = None
@@ -46,8 +46,7 @@ def observe(
             place = variables.place(operand, owner, frame)
             place = place and (("length", place) if operand.is_length else place)
         slot = None if place is None else variables.slot(place)
-        # A scheduler sets the learning rate out of sight, and falls behind in a skip.
-        is_traced &= (operand.kind, operand.name) != (Kind.ITEM, "lr")
+        is_traced &= not operand.is_rate  # Its scheduler falls behind in a skip.
         found.append(Observed(value, slot, site.is_users and not is_traced, node, load))
     return found
 

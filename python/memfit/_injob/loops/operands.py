@@ -1,5 +1,6 @@
 """Learns where an operand's value comes from, by what it has been equal to."""
 
+import inspect
 import os
 import types
 from collections.abc import Sized
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 
 from .. import internals
-from . import active, inputs, pure
+from . import active, inputs, pure, sites
 from .active import depth_since
 from .tables import Table
 from .trends import Trend
@@ -23,6 +24,8 @@ class Unusable:
 
 TENSOR, OTHER = Unusable(), Unusable()
 COMPILED = Unusable()  # A function or a module under torch.compile.
+UNPROBED = Unusable()  # A library's Python function, other than PyTorch's and NumPy's.
+UNREAD = Unusable()  # An operand that Python did not get to, as `c` in `a < b < c`.
 
 
 def as_operand(value: Any) -> Any:
@@ -41,7 +44,7 @@ def as_container(value: Any) -> Any:
     if type(value) in (tuple, frozenset) and all(type(item) in inputs.SCALARS for item in value):
         return value
     on_device = isinstance(value, torch.Tensor) and (not value.is_cpu or value.requires_grad)
-    if isinstance(value, torch.nn.Module) or on_device or not isinstance(value, Sized):
+    if on_device or not isinstance(value, Sized):
         return OTHER
     for loop in active.loops[-1:]:
         loop.variables.remember(value)
@@ -62,7 +65,18 @@ def as_argument(value: Any) -> Any:
 
 
 def as_function(value: Any) -> Any:
-    return value if pure.is_pure(value) else COMPILED if internals.is_compiled(value) else OTHER
+    if pure.is_pure(value):
+        return value
+    return COMPILED if internals.is_compiled(value) else UNPROBED if _is_unprobed(value) else OTHER
+
+
+def _is_unprobed(value: Any) -> bool:
+    if type(value) not in (types.FunctionType, types.MethodType):
+        return False
+    code = getattr(inspect.unwrap(value), "__code__", None)
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    is_librarys = code is not None and (code.co_filename, "<module>") not in sites.SCOPES
+    return is_librarys and package not in ("torch", "numpy")
 
 
 class Fit:
@@ -83,6 +97,7 @@ class Fit:
         self._refilled_within = -1
         self._refits: list[int] = []  # The depth at which each set of candidates has failed.
         self._is_confirmed = False
+        self._may_lag = False  # Its offsets are from after a skip, and have not outlasted one.
 
     def observe(self, value: Any, slot: int | None, variables: Variables) -> None:
         values = variables.values
@@ -98,6 +113,8 @@ class Fit:
                     if type(value) is int and value - offset == values[other]
                 }
             self._is_confirmed = bool(self.copies or self.offsets)
+            if self._seen_at <= variables.skipped_at and value != self.value:
+                self._may_lag = not self._is_confirmed
             if value != self.value:
                 self._vary(value, slot, variables)
             elif isinstance(value, Table) and value.content != self.value.content:
@@ -149,5 +166,7 @@ class Fit:
         return any(self.varies(d) and (self.has_source(d) or self.trend.is_even(d)) for d in depths)
 
     def has_source(self, depth: int) -> bool:
+        if self._may_lag and not self.copies:
+            return False
         # The first guess may have come before its source had a value.
         return self._is_confirmed and sum(failed >= depth for failed in self._refits) <= 1

@@ -6,6 +6,7 @@ from typing import Any
 from . import collecting, draws, inputs
 from .carriers import Inflow, Origins
 from .operands import Fit
+from .relevance import Relevance
 from .sites import Formula, LoopSite
 from .trends import Trend
 from .variables import Variables
@@ -38,10 +39,11 @@ class Node:
         self.twins: set[int] = set()  # Other objects' counters, which equal its target.
         self.is_blind = False  # It is a computation that memfit cannot repeat.
         self.reads_data = False  # If so: it loads a file, or takes a batch from a queue.
+        self.hides_step = False  # If so: code without probes may take a shape from its integers.
         self.changes = 0  # If so: at how many visits its arguments have been new.
         self.changes_each_time = False  # They have differed in two iterations in a row.
         self.index = 0  # Of the iteration in which it was last computed.
-        self.steers_data = False  # It sets an attribute that a data set's items depend on.
+        self.steers_unprobed = False  # It sets an attribute that code without probes tests.
 
 
 class Tree:
@@ -59,6 +61,7 @@ class Tree:
         self.ends_with_data = False  # It has no length, and draws from an iterator.
         self.last_paths: collections.deque[set[Node]] = collections.deque(maxlen=2)
         self.inflows: dict[tuple[Formula, int], Inflow] = {}  # By site and visit.
+        self.relevance = Relevance()
         self.is_idle = False  # It did too much on the host to be traced to its end.
 
 

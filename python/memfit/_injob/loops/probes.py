@@ -62,6 +62,12 @@ def _load(value: Any, operand: Any = None) -> Any:
     return _module("carriers").load_of(value, operand) if active.is_tracing() else None
 
 
+def reached(number: int, value: Any) -> Any:
+    if number in unreached:
+        reach(number)
+    return value
+
+
 def caught() -> None:
     """Drops what an exception has left behind, which could keep a tensor alive."""
     callers, frame = set(), sys._getframe(1).f_back
@@ -73,7 +79,8 @@ def caught() -> None:
 
 
 def operand(value: Any) -> Any:
-    _push(entry := _module("operands").as_operand(value), _load(value, entry))
+    entry = None if value is None else _module("operands").as_operand(value)
+    _push(entry, _load(value, entry))
     return value
 
 
@@ -104,7 +111,8 @@ def is_dict(value: Any) -> bool:
 
 
 def owner(value: Any) -> Any:
-    _push(value, _load(value))
+    load = _load(value)
+    _push(value, load if load and load.origins else None)
     return value
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-ARITHMETIC = ("min", "max", "int", "float", "bool", "abs", "round", "pow", "divmod")
+EXTREMES = ("min", "max")
+ARITHMETIC = (*EXTREMES, "int", "float", "bool", "abs", "round", "pow", "divmod")
 REDUCTIONS = ("sum", "any", "all")
 BUILTINS = {
     *ARITHMETIC,

@@ -25,6 +25,7 @@ class Operand:
     is_container: bool = False  # It is indexed, or searched with `in`.
     text: str = ""  # If no probe pushes it: code for a tuple of its owner, if any, and itself.
     is_gauge: bool = False  # It reads how much memory is in use, which rises evenly in a leak.
+    is_rate: bool = False  # A learning rate, which a scheduler derives from the step out of sight.
 
     @property
     def has_owner(self) -> bool:
@@ -33,7 +34,7 @@ class Operand:
 
 @dataclass(eq=False, slots=True)
 class Line:
-    """A statement of the user's that could use the device."""
+    """A statement of the user's, or an arm of an expression, that could use the device."""
 
     file: str
     function: str
@@ -48,6 +49,7 @@ class Arms:
     flags: set[Any] = field(default_factory=set)  # Names that it sets to a constant or increments.
     returns: bool = False  # It holds a `return`.
     only_logs: bool = False  # It neither uses the device, nor assigns, nor jumps.
+    only_stops: bool = False  # The same, but for a `break`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,8 @@ class Formula:
     is_linear: bool = True
     is_lookup: bool = False  # Its result may be anything, as that of indexing may.
     compares: bool = False  # It holds a comparison, as `x[lengths < limit]` does.
+    selects: bool = False  # A mask in it decides a shape.
+    is_per_item: bool = False  # It is in a comprehension or a lambda. See rewriting/items.py.
     target: Operand | None = None  # Where the result is stored.
     is_update: bool = False  # As in `step += 1`. The probe sees only the right-hand side.
     arms: Arms = field(default_factory=Arms)
@@ -131,6 +135,7 @@ UNREACHED: set[int] = set()  # The numbers of the lines that have not run.
 NUMBERS: dict[Line, int] = {}
 # Attributes on which a data set's items may depend. Loaders run that code without probes.
 TESTED_IN_DATA: set[str] = set()
+TESTED_IN_FORWARD: set[str] = set()  # The same for modules, which have no probes once compiled.
 
 
 def first_number(source: bytes, path: str) -> int:

@@ -68,6 +68,7 @@ class Skipper:
             self._is_hopeless = stretch.is_hopeless
             if stretch.count:
                 self._has_skipped = True
+                native.assume(b"no_hidden_stage")
                 loop.ceiling.is_trusted = stretch.uses_ceiling and loop.ceiling.has_sizes()
                 for lines, _ in self._undecided:
                     coverage.record(lines, coverage.Reason.UNDECIDED)
@@ -353,6 +354,7 @@ class _Stretch:
         loop, variables = self._loop, self._loop.variables
         _, state, loop.previous, loop.previous_sizes, projected = self._now
         loop.index += self.count
+        variables.skipped_at = variables.clock
         forecast, first = self._forecast, self._first
         moved = {slot: state[slot] for slot in forecast.slots if state[slot] != first[slot]}
         twins = {slot: moved[leader] for slot, leader in forecast.twins.items() if leader in moved}

@@ -9,6 +9,8 @@ import types
 from collections.abc import Hashable
 from typing import Any
 
+import torch
+
 from . import active, inputs
 
 Content = tuple[Hashable, ...]
@@ -23,6 +25,7 @@ class Table:
     def __init__(self, value: Any) -> None:
         self.identity = id(value)
         self.content = content_of(value)
+        self.is_module = isinstance(value, torch.nn.Module)
         self.copy: Any = None
         if self.content is not None:
             with contextlib.suppress(Exception), active.unfollowed():  # `sys.version_info` refuses.

@@ -27,6 +27,7 @@ class Variables:
         self.values: dict[int, Any] = {}
         self.written_at: dict[int, int] = {}  # By `clock`.
         self.clock = 0  # Counts the iterations begun, of all loops.
+        self.skipped_at = -1  # The `clock` at the last skip.
         self.sources: set[int] = set()  # What an operand may be a copy of.
         self.counters: set[int] = set()  # What an operand may be a fixed distance from.
         self.stored: set[int] = set()  # The job's variables to which a probe has seen a store.

@@ -9,7 +9,6 @@ from .shapes import variable
 
 COMPILERS = re.compile(r"jit|vectorize|numba|script|kernel|stencil|cfunc")
 _WRAPPERS = re.compile(r"enumerate|zip|tqdm|track|reversed|iter|progress\w*|log_every")
-_DATA_METHODS = ("__getitem__", "__iter__")
 
 
 def flags(body: list[ast.stmt]) -> set[Any]:
@@ -24,9 +23,9 @@ def flags(body: list[ast.stmt]) -> set[Any]:
     return {found.name for found in map(variable, targets) if found}
 
 
-def tested_in_data(node: ast.ClassDef) -> set[str]:
-    """The attributes that a data set's own methods compare or index with."""
-    methods = (n for n in node.body if getattr(n, "name", "") in _DATA_METHODS)
+def tested_in(node: ast.ClassDef, *names: str) -> set[str]:
+    """The attributes that these methods of a class compare or index with."""
+    methods = (n for n in node.body if getattr(n, "name", "") in names)
     uses = [
         part.slice if isinstance(part, ast.Subscript) else part
         for method in methods

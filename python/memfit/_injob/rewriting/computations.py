@@ -9,6 +9,7 @@ from ..loops.sites import Kind, Operand
 from . import shapes
 from .shapes import COMPREHENSIONS, DISPLAYS, call, changed
 
+Probe = Callable[[ast.expr], ast.expr]
 # Returns an expression with a probe around it, and what kind of operand that is.
 ProbeOperand = Callable[[ast.expr], tuple[ast.expr, Operand]]
 _PARTS = (*DISPLAYS, ast.FormattedValue, ast.Slice, ast.keyword)
@@ -17,10 +18,10 @@ _EFFECTS = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
 
 class Computation:
     def __init__(
-        self, node: ast.expr, plain: Callable[[ast.expr], ast.expr], operand: ProbeOperand
+        self, node: ast.expr, plain: Probe, per_item: Probe, operand: ProbeOperand
     ) -> None:
         self.operands: list[Operand] = []
-        self._plain, self._operand = plain, operand
+        self._plain, self._per_item, self._operand = plain, per_item, operand
         is_unknown = isinstance(node, ast.Call) and shapes.is_unknown(node)
         self.probed, self.shape = self._unknown_call(node) if is_unknown else self._split(node)
 
@@ -64,7 +65,7 @@ class Computation:
         if node is None or isinstance(node, ast.Constant):
             return node, node
         if isinstance(node, (*COMPREHENSIONS, ast.Lambda)) and is_closed(node):
-            return node, self._read_later(node, _bound_names(node))
+            return self._per_item(node), self._read_later(node, shapes.bound_names(node))
         if isinstance(node, ast.Call):
             is_part = _is_known(node) and not (shapes.is_length(node) and _is_free(node.args[0]))
         else:
@@ -136,12 +137,6 @@ def _is_known(node: ast.Call) -> bool:
     return shapes.is_known(node) and not shapes.loads_file(node)
 
 
-def _bound_names(node: ast.AST) -> set[str]:
-    targets = (n.target for n in ast.walk(node) if isinstance(n, ast.comprehension))
-    names = {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
-    return names | {n.arg for n in ast.walk(node) if isinstance(n, ast.arg)}
-
-
 def _is_free(node: Any, bound: set[str] | None = None) -> bool:
     """Whether it is a name from outside the comprehension, or a fixed part of one."""
     if isinstance(node, ast.Attribute):
@@ -153,7 +148,7 @@ def _is_free(node: Any, bound: set[str] | None = None) -> bool:
 
 def is_closed(node: ast.AST) -> bool:
     """Whether all that a comprehension calls can be checked before it is called."""
-    bound = _bound_names(node)
+    bound = shapes.bound_names(node)
     return not any(
         isinstance(part, _EFFECTS)
         or (isinstance(part, ast.Call) and not _is_known(part) and not _is_free(part.func, bound))

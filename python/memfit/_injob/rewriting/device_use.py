@@ -46,9 +46,9 @@ def walk(node: ast.AST) -> Iterator[ast.AST]:
         pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, _DEFINITIONS))
 
 
-def could_use_device(statement: ast.stmt) -> bool:
-    """Judges a simple statement: one with no body."""
-    return not isinstance(statement, ast.Raise | ast.Assert) and any(map(_works, walk(statement)))
+def could_use_device(node: ast.stmt | ast.expr) -> bool:
+    """Judges an expression, or a simple statement: one with no body."""
+    return not isinstance(node, ast.Raise | ast.Assert) and any(map(_works, walk(node)))
 
 
 def _works(node: ast.AST) -> bool:

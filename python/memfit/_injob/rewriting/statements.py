@@ -17,11 +17,12 @@ from ..loops import active, probes, sites
 from ..loops.sites import Arms, Block, Kind, Line, LoopSite, Operand, Resize, Scope
 from . import blocks, device_use
 from .expressions import Expressions
-from .shapes import PROBES, call, changed, is_literal, is_path, loaded, probe, variable
+from .shapes import PROBES, call, changed, is_literal, is_path, loaded, mapped, probe, variable
 
 _CHOOSER = "__memfit_probes_on__"  # A builtin of its own, as torch.compile traces only callables.
 _RESIZES = ("append", "appendleft", "extend", "pop", "popleft", "clear")
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+_WITHOUT_EFFECT = (ast.Expr, ast.If, ast.With, ast.Pass, ast.Raise, ast.Assert)
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
 
 vars(builtins).update({PROBES: probes, _CHOOSER: active.probes_are_on})
@@ -71,7 +72,7 @@ class _Rewriter:
         self._path = path
         self._is_users = is_users
         self._file = self._number = sites.first_number(source, path)
-        self._expressions = Expressions(self._register, is_users, is_frameworks)
+        self._expressions = Expressions(self._register, self._line, is_users, is_frameworks)
         self._memory_readers = device_use.memory_readers(tree, source) if is_users else {}
         self._compiled = blocks.compiled_functions(tree) if b"jit" in source else set()
         self._function = "<module>"
@@ -110,14 +111,17 @@ class _Rewriter:
             before.append(ast.Expr(call("reads_memory", self._memory_readers[node])))
         match node:
             case ast.FunctionDef():
-                return [self._definition(node)]
+                defaults = list(map(self._users, node.args.defaults))
+                return [changed(self._definition(node), args=changed(node.args, defaults=defaults))]
             case ast.AsyncFunctionDef():
                 return [node]
             case ast.ClassDef():
                 methods = [
                     self._definition(n) if isinstance(n, ast.FunctionDef) else n for n in node.body
                 ]
-                sites.TESTED_IN_DATA.update(blocks.tested_in_data(node) if self._is_users else ())
+                if self._is_users:
+                    sites.TESTED_IN_DATA.update(blocks.tested_in(node, "__getitem__", "__iter__"))
+                    sites.TESTED_IN_FORWARD.update(blocks.tested_in(node, "forward"))
                 return [changed(node, body=methods)]
             case ast.If():
                 return [*before, self._branch(node, arms)]
@@ -125,15 +129,29 @@ class _Rewriter:
                 return [*before, self._loop(node)]
             case ast.With():
                 suppresses = any(re.search("suppress|catch", ast.dump(i)) for i in node.items)
-                return [changed(node, body=self._guarded(node.body, suppresses))]
+                items = [changed(i, context_expr=self._users(i.context_expr)) for i in node.items]
+                return [changed(node, items=items, body=self._guarded(node.body, suppresses))]
             case ast.Try():
                 return [*self._key_tests(node), self._attempt(node)]
             case ast.Match():
-                cases = [changed(case, body=self._block(case.body)) for case in node.cases]
+                cases = list(map(self._case, node.cases))
                 return [*self._case_tests(node), changed(node, cases=cases)]
             case ast.Expr() | ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return():
                 return [*before, *self._reach(node), *self._simple(node)]
         return [node]
+
+    def _users(self, node: ast.expr) -> ast.expr:
+        """Probes an expression in a statement's header, if the code is the user's."""
+        is_probed = self._is_users and not any(isinstance(n, _SUSPENDS) for n in ast.walk(node))
+        return self._switched(node, self._expressions.plain(node)) if is_probed else node
+
+    def _case(self, node: ast.match_case) -> ast.match_case:
+        start = len(self._scope.lines)
+        probed = changed(node, body=self._block(node.body))
+        if node.guard is not None:
+            test = self._expressions.test(node.guard, Arms(self._scope.lines[start:]))
+            probed.guard = self._switched(node.guard, test)
+        return probed
 
     def _case_tests(self, node: ast.Match) -> list[ast.stmt]:
         """Each comparison with a constant that the `match` makes, as a probe of its own."""
@@ -162,15 +180,14 @@ class _Rewriter:
                     ]
         return []
 
-    def _lambda(self, node: ast.expr) -> ast.expr:
-        """Probes a lambda that is assigned or returned, alone or in a tuple or list."""
+    def _lambdas(self, node: Any, named: list[ast.expr]) -> Any:
+        """Probes the lambdas in an expression. Those in `named` are like any other function."""
+        if isinstance(node, ast.Call) and blocks.COMPILERS.search(ast.unparse(node.func)):
+            return node
         if not isinstance(node, ast.Lambda):
-            return (
-                changed(node, elts=list(map(self._lambda, blocks.elements(node))))
-                if blocks.elements(node)
-                else node
-            )
-        probed = self._switched(node.body, self._expressions.result(node.body))
+            return mapped(node, lambda part: self._lambdas(part, named))
+        probes = self._expressions.result if node in named else self._expressions.per_item
+        probed = self._switched(node.body, probes(node.body))
         if probed is node.body:
             return node
         return changed(node, body=ast.IfExp(self._chooser(), probed, node.body))
@@ -210,11 +227,13 @@ class _Rewriter:
         arms.lines += self._scope.lines[start:]
         if self._is_users:
             arms.flags = blocks.flags([node])
-            arms.only_logs = not arms.lines and all(
-                isinstance(part, ast.Expr | ast.If | ast.With | ast.Pass | ast.Raise | ast.Assert)
+            effects = {
+                type(part)
                 for part in device_use.walk(node)
-                if isinstance(part, ast.stmt)
-            )
+                if isinstance(part, ast.stmt) and not isinstance(part, _WITHOUT_EFFECT)
+            }
+            arms.only_logs = not arms.lines and not effects
+            arms.only_stops = not arms.lines and effects == {ast.Break}
             arms.returns = any(isinstance(part, ast.Return) for part in device_use.walk(node))
         if node.orelse:
             self._scope.alternatives.append((blocks.lines(node.body), blocks.lines(node.orelse)))
@@ -302,13 +321,17 @@ class _Rewriter:
         handler = ast.ExceptHandler(probe("ERRORS"), None, report)
         return [_at(ast.Try(probed, [handler], [], []), body[0])]
 
-    def _reach(self, node: ast.stmt) -> list[ast.stmt]:
-        if not self._is_users or not device_use.could_use_device(node):
-            return []
+    def _line(self, node: ast.stmt | ast.expr) -> Line:
         line = Line(self._path, self._function, node.lineno)
         number = sites.NUMBERS[line] = self._register(line)
         sites.UNREACHED.add(number)
-        self._scope.lines.append(line)
+        return line
+
+    def _reach(self, node: ast.stmt) -> list[ast.stmt]:
+        if not self._is_users or not device_use.could_use_device(node):
+            return []
+        self._scope.lines.append(line := self._line(node))
+        number = sites.NUMBERS[line]
         is_first = ast.Compare(ast.Constant(number), [ast.In()], [probe("unreached")])
         return [ast.If(is_first, [ast.Expr(call("reach", number))], [])]
 
@@ -316,10 +339,6 @@ class _Rewriter:
         value, expressions = node.value, self._expressions
         if value is None or any(isinstance(part, _SUSPENDS) for part in ast.walk(value)):
             return [node]
-        if self._is_users and any(
-            isinstance(n, ast.Lambda) for n in (value, *blocks.elements(value))
-        ):
-            return [changed(node, value=self._lambda(value))]
         target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
         if isinstance(node, ast.AugAssign):
             probed = expressions.update(node)
@@ -330,6 +349,8 @@ class _Rewriter:
         statement = changed(node, value=self._switched(value, probed))
         if not self._is_users:
             return [statement]
+        if any(isinstance(part, ast.Lambda) for part in ast.walk(value)):
+            statement.value = self._lambdas(statement.value, [value, *blocks.elements(value)])
         match value:
             case ast.Call(func=ast.Attribute(value=held, attr=how)) if how in _RESIZES and is_path(
                 held
