@@ -402,6 +402,15 @@ for step in range(STEPS):
         "scheduler = lr_scheduler.LambdaLR(optimizer, lambda n: n / 2000 if n < 2000 else 1.0)",
     ),
     "stages_that_are_off": _condition("step == at or step == -ARRAY[0]", "at = None"),
+    "context_of_a_sample": """
+for step in range(1, 20_000):
+    train()
+    if step % 25 == 0:
+        tokens = torch.empty(1, 8, device="cuda")
+        for _ in range(16):
+            context = tokens if tokens.size(0) <= 64 else tokens[-64:]
+            tokens = torch.cat([tokens, model(context)[-1:].detach()])
+""",
     "mask_as_a_factor": _beside_a_step(
         "t = torch.full((4,), step, device='cuda')\nnoise = model.bias[:4] * (t != 0).float()"
     ),

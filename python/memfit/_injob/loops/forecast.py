@@ -95,7 +95,12 @@ class _Compiler:
             elif isinstance(node.site, Resize):
                 self._resize(node)
             elif isinstance(node.site, LoopSite):
+                conditions = self._code.found.conditions
                 self._nested(node)
+                # After one run, what starts again in each looks like a counter that goes on. No
+                # iteration with this loop is skipped before a second.
+                if node.visits < 2:
+                    self._code.found.conditions = conditions
             node = self._likeliest([n for (out, _), n in node.after.items() if out in outcomes])
         self._code.emit("return 0")
 

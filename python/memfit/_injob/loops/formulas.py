@@ -146,8 +146,9 @@ class Formulas:
                 doubt = next((each for each in doubted if each.follows_step), doubt)
         elif fit.has_source(depth):
             sources = dict.fromkeys(fit.copies, 0) or fit.offsets
-            clear = (slot for slot in sources if slot not in self._code.doubts)
-            chosen = sorted(clear) or [min(sources)]
+            sure = sources.keys() - self._code.doubts.keys()
+            # A source that the forecast does not advance would soon contradict those that it does.
+            chosen = sorted(sure & self._code.moving or sure) or [min(sources)]
             options = [
                 self._code.read(s) + (f" + {sources[s]}" if sources[s] else "") for s in chosen
             ]
