@@ -411,6 +411,20 @@ for step in range(1, 20_000):
             context = tokens if tokens.size(0) <= 64 else tokens[-64:]
             tokens = torch.cat([tokens, model(context)[-1:].detach()])
 """,
+    "meters_for_each_epoch": """
+class Meter:
+    def __init__(self):
+        self.count = 0
+    def update(self):
+        self.count += 1
+for epoch in range(1000):
+    meters = collections.defaultdict(Meter)
+    for batch in range(20):
+        train()
+        meters["loss"].update()
+    totals = torch.tensor([meters["loss"].count], dtype=torch.float64).tolist()
+    count = int(totals[0])
+""",
     "mask_as_a_factor": _beside_a_step(
         "t = torch.full((4,), step, device='cuda')\nnoise = model.bias[:4] * (t != 0).float()"
     ),

@@ -15,10 +15,8 @@ from .paths import END, EXIT, Node, Tree
 from .rule import Conditions
 from .sites import Draw, Formula, LoopSite, Resize
 from .variables import Variables
-from .writer import Doubt, Forecast, Learnt, Writer
+from .writer import INNER_PATHS, KEPT, STEPS, Doubt, Forecast, Learnt, Writer
 
-# Extra keys of the state: steps made, bytes kept in lists, and a bit for each nested path taken.
-STEPS, KEPT, INNER_PATHS = -1, -2, -3
 _OFTEN = 0.3  # A branch with this weight has been taken within the last four visits.
 
 

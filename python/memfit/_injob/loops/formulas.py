@@ -136,10 +136,8 @@ class Formulas:
         kind = Conditions.NEVER_HOLD if type(fit.value) is float else Conditions.UNKNOWN
         options, doubt = [self._code.constant(fit.value)], None
         if not fit.varies(depth):
-            clear = (slot for slot in fit.copies if slot not in self._code.doubts)
-            options += [
-                self._code.read(slot) for slot in sorted(clear) if slot in self._code.moving
-            ]
+            for slot in sorted(fit.copies & self._code.moving - self._code.doubts.keys()):
+                self._code.expect(slot, fit)
             doubt = Doubt(kind, True) if fit.is_blind else None
             doubted = (self._code.doubts[slot] for slot in fit.copies if slot in self._code.doubts)
             if type(fit.value) is float:  # It may be on its way to `int()`.

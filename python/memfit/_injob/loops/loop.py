@@ -14,6 +14,7 @@ from ..tracebacks import hide_frame
 from . import SKIPS, active, coverage, draws, inputs, rule, tables
 from .ceilings import Ceiling
 from .cursor import Cursor
+from .operands import Fit
 from .paths import END, EXIT, Node, Tree, number_of, path_of
 from .reading import Reading, boxed
 from .sites import LoopSite
@@ -99,6 +100,7 @@ class Loop:
         self.previous = 0  # The previous iteration's path.
         self.previous_sizes: rule.Sizes = ()
         self.expected = 0  # The path that was forecast for the next iteration.
+        self.disputes: tuple[tuple[Fit, int], ...] = ()  # What its forecast took to be changing.
         self.inner_paths = 0  # A bit for each path that nested loops took in this iteration.
         self.began_at = 0
         self.fetches_much = False  # Fetching an item allocates much device memory.
@@ -209,6 +211,7 @@ class Loop:
     def _begin(self, drawn: draws.Drawn) -> None:
         variables, tree = self.variables, self.tree
         variables.clock += 1
+        self._iteration_began_at = variables.clock
         variables.values[tree.index] = self.index
         self.cursor = Cursor(tree, variables, self.buffers)
         self._item = tree.item = self.reading.described(drawn)
@@ -253,6 +256,9 @@ class Loop:
         self.site.idle_iterations = self.site.idle_iterations + 1 if self._idle else -math.inf
         self.is_shared = self.is_shared or rule.collectives() != collectives
 
+        for fit, slot in self.disputes:
+            fit.settle(slot, self._iteration_began_at, self.depth)
+        self.disputes = ()
         node = self.cursor.step(how)
         assert node is not None
         node.number = node.number or next(self.path_numbers)

@@ -149,6 +149,12 @@ class Fit:
                 if values[other] == value and type(values[other]) is not bool and other != slot
             }
 
+    def settle(self, slot: int, since: int, depth: int) -> None:
+        """A forecast had `slot` change in the iteration that has run `since` that clock. If this
+        has not changed, then the slot says nothing of it."""
+        if self._seen_at >= since and not self.varies(depth):
+            self.copies.discard(slot)
+
     def is_its_variable(self, depth: int, variables: Variables) -> bool:
         """Whether the probes see every store to the variable that it names."""
         return self.slot in variables.stored and self._changed_unseen_within < depth

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import native, process
 from . import active, collecting, coverage, inputs, rule
 from .cursor import RESIZABLE
-from .forecast import INNER_PATHS, KEPT, STEPS, compile_forecast
+from .forecast import compile_forecast
 from .paths import Node, path_of
 from .rule import Conditions, Decision, Sizes
-from .writer import Forecast
+from .writer import DISPUTES, INNER_PATHS, KEPT, STEPS, Forecast
 
 if TYPE_CHECKING:
     from .loop import Loop
@@ -29,7 +29,7 @@ _MOST_HELD = 4096
 _MOST_BATCHES = 256
 _MOST_VERDICTS = 1 << 16
 # Slots of the state beside the forecast's own, for the two parts of `rule.HostBytes`.
-_TENSORS, _HEAP = INNER_PATHS - 1, INNER_PATHS - 2
+_TENSORS, _HEAP = DISPUTES - 1, DISPUTES - 2
 
 
 class _Plan(NamedTuple):
@@ -236,7 +236,7 @@ class _Stretch:
                 if position == limit or is_deferred:
                     break
             state = state.copy()
-            state[index], state[INNER_PATHS] = first + position, 0
+            state[index], state[INNER_PATHS], state[DISPUTES] = first + position, 0, ()
             found: dict[int, int] = {}
             live = rule.live_bytes() if self._reads and position == 0 else 0
             try:
@@ -245,7 +245,9 @@ class _Stretch:
             except Exception as error:
                 self.is_hopeless |= position == 0 and isinstance(error, _TooMuchDataError)
                 path = 0
-            if path <= 0:
+            if first + position == loop.index:
+                loop.disputes = state[DISPUTES]
+            if path <= 0 or state[DISPUTES]:
                 break
             if live and looks_ahead:  # A second batch on the device would add to the peak.
                 looks_ahead = not self._is_on_device(rule.live_bytes() - live)

@@ -9,10 +9,15 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from . import collecting, inputs
+from .operands import Fit
 from .paths import Node
 from .rule import Conditions
 from .sites import Line
 from .variables import Variables
+
+# Extra keys of the state: steps made, bytes kept in lists, a bit for each nested path taken, and
+# the operands that may no longer be constants (see `Writer.expect`).
+STEPS, KEPT, INNER_PATHS, DISPUTES = -1, -2, -3, -4
 
 
 class Doubt(NamedTuple):
@@ -102,6 +107,14 @@ class Writer:
         self.derive(slot, expression)
         if self.follows_data(expression):
             self.data.add(slot)
+
+    def expect(self, slot: int, fit: Fit) -> None:
+        """A constant operand may be a copy of `slot`, so the iteration must run if that moves."""
+        differs = f"if {self.read(slot)} != {self.constant(fit.value)}:"
+        if self.is_nested:
+            self.emit(f"{differs} return 0")
+        else:
+            self.emit(f"{differs} s[{DISPUTES}] += {self.constant(((fit, slot),))}")
 
     def derive(self, slot: int, expression: str) -> None:
         """Notes whether a slot's new value is the same in every iteration."""
