@@ -141,6 +141,10 @@ FORESEEN = {
     "events_in_a_comprehension": _each_step(
         "train()\n[event() for at, event in events if at == step]", "events = [(AT, large)]"
     ),
+    "events_now_and_then": _each_step(
+        "train()\nif step % 10_001 == 0:\n    [event() for at, event in events if at == step]",
+        "events = [(AT, large)]",
+    ),
     "lambda_in_a_table": _each_step(
         "train()\nhooks['end'](step)", "hooks = dict(end=lambda n: large() if n == AT else None)"
     ),

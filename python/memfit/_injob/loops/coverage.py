@@ -33,7 +33,10 @@ def reach(number: int) -> None:
     lines_reached += 1
     sites.UNREACHED.discard(number)
     line = sites.SITES[number]
-    if _recorded.pop(line, None) is not None:
+    if _recorded.pop(line, None) is None:
+        return
+    # The arms of several expressions may share a line of the file.
+    if not any((other.file, other.line) == (line.file, line.line) for other in _recorded):
         _reached(_stack(line))
 
 

@@ -79,8 +79,8 @@ class Cursor:
         given: Any,
         frame: types.FrameType,
     ) -> None:
-        relevance, clock = self._tree.relevance, self._variables.clock
-        if site.is_per_item and not relevance.has_counter(site, pushed, clock):
+        relevance = self._tree.relevance
+        if site.is_per_item and not relevance.has_counter(site, pushed):
             return
         result, origins = as_result(given), self._origins(site, loads, given)
         is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
@@ -89,7 +89,7 @@ class Cursor:
         variables, rest = self._variables, iter(pushed)
         owner = next(rest, None) if site.target and site.target.has_owner else None
         operands = observe(site, rest, frame, self._variables)
-        if not relevance.admits(site, [o.value for o in operands], result, pushed, clock):
+        if not relevance.admits(site, [o.value for o in operands], result, pushed):
             return
         if site.is_update:
             try:

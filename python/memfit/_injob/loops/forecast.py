@@ -97,7 +97,7 @@ class _Compiler:
                 self._nested(node)
                 # After one run, what starts again in each looks like a counter that goes on. No
                 # iteration with this loop is skipped before a second.
-                if node.visits < 2:
+                if node.visits < 2 and not self._code.is_nested:
                     self._code.found.conditions = conditions
             node = self._likeliest([n for (out, _), n in node.after.items() if out in outcomes])
         self._code.emit("return 0")

@@ -61,7 +61,7 @@ class Tree:
         self.ends_with_data = False  # It has no length, and draws from an iterator.
         self.last_paths: collections.deque[set[Node]] = collections.deque(maxlen=2)
         self.inflows: dict[tuple[Formula, int], Inflow] = {}  # By site and visit.
-        self.relevance = Relevance()
+        self.relevance = Relevance(variables)
         self.is_idle = False  # It did too much on the host to be traced to its end.
 
 

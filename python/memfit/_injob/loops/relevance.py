@@ -8,10 +8,12 @@ from .operands import OTHER, TENSOR
 from .sites import Formula
 from .tables import Table
 from .trends import Trend
+from .variables import Variables
 
 
 class Relevance:
-    def __init__(self) -> None:
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
         self._trends: dict[Formula, list[Trend]] = {}
         self._verdicts: dict[Formula, bool] = {}  # In this iteration.
 
@@ -21,19 +23,28 @@ class Relevance:
     def has_admitted(self, site: Any) -> bool:
         return self._verdicts.get(site, False)
 
-    def has_counter(self, site: Formula, pushed: tuple[Any, ...], clock: int) -> bool:
+    def has_counter(self, site: Formula, pushed: tuple[Any, ...]) -> bool:
         """Whether an operand, at its first visit in each iteration, keeps rising or falling."""
         if site not in self._verdicts:
             trends = self._trends.setdefault(site, [])
             trends += [Trend() for _ in pushed[len(trends) :]]
-            for trend, entry in zip(trends, pushed, strict=False):
-                trend.observe(entry if type(entry) is int else None, clock)
-            depths = range(len(active.loops))
-            self._verdicts[site] = any(t.is_monotonic(depth) for t in trends for depth in depths)
+            counts = [self._counts(*pair) for pair in zip(trends, pushed, strict=False)]
+            self._verdicts[site] = any(counts)
         return self._verdicts[site]
 
+    def _counts(self, trend: Trend, value: Any) -> bool:
+        if type(value) is not int:
+            return False
+        variables, depths = self._variables, range(len(active.loops))
+        trend.observe(value, variables.clock)
+        # A rare branch runs only twice, so one move must do for a value that the loop has too.
+        return any(trend.is_monotonic(depth) for depth in depths) or (
+            any(trend.is_monotonic(depth, fewest_moves=1) for depth in depths)
+            and any(variables.values[slot] == value for slot in variables.sources)
+        )
+
     def admits(
-        self, site: Formula, values: list[Any], result: Any, pushed: tuple[Any, ...], clock: int
+        self, site: Formula, values: list[Any], result: Any, pushed: tuple[Any, ...]
     ) -> bool:
         """Judges a formula by the values of its operands."""
         if any(value is OTHER or (value is TENSOR and not site.is_users) for value in values):
@@ -42,4 +53,4 @@ class Relevance:
             may_matter = ":" not in site.source  # A slice of modules is a new module each time.
         else:
             return True
-        return may_matter and site.is_users and self.has_counter(site, pushed, clock)
+        return may_matter and site.is_users and self.has_counter(site, pushed)

@@ -33,8 +33,8 @@ class Trend:
             self._moves += 1
             self._moves_within = max(self._moves_within, depth)
 
-    def is_monotonic(self, depth: int) -> bool:
-        return self._moves >= _FEWEST_MOVES and self._turns_within < depth <= self._moves_within
+    def is_monotonic(self, depth: int, fewest_moves: int = _FEWEST_MOVES) -> bool:
+        return self._moves >= fewest_moves and self._turns_within < depth <= self._moves_within
 
     def is_even(self, depth: int) -> bool:
         """Whether it always changes by the same amount, or by one for each iteration that ran. A
