@@ -74,8 +74,8 @@ class Formulas:
             operands.append(source)
             counts |= its_doubt is None and self._code.advances(source)
             has_text |= its_doubt is None and type(fit.value) is str and "s[" in source
-            lags = self._lags(fit) and not operand.is_gauge and not site.is_frameworks
-            if its_doubt and (lags or (operand.is_rate and site.is_users)):
+            may_lag = not operand.is_gauge and not site.is_frameworks
+            if its_doubt and ((may_lag and self._lags(fit)) or (operand.is_rate and site.is_users)):
                 its_doubt = its_doubt._replace(follows_step=True)
             if fit.value is TENSOR and operand.kind is Kind.OTHER and not node.is_blind:  # `isnan`
                 its_doubt = Doubt(Conditions.KNOWN, False)
