@@ -1,9 +1,9 @@
 """Learns a loop's tree of paths from the probes that an iteration passes."""
 
 import collections
-import re
+import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from torch.nn import Module
@@ -14,15 +14,12 @@ from .carriers import Inflow, Load, Origins
 from .observing import Observed, as_result, content_from, evaluator, has_plain_truth, observe
 from .operands import COMPILED, OTHER, TENSOR, UNPROBED, UNREAD, Fit, as_argument, as_container
 from .paths import Node, Tree
+from .relevance import FEW_VISITS, MOST_VISITS, Watch, admits
 from .sites import TESTED_IN_DATA, TESTED_IN_FORWARD, Draw, Formula, Resize
 from .tables import content_of
 from .variables import Variables, job_frames
 
 RESIZABLE = (list, collections.deque)
-# Further visits to a probe in one iteration are ignored: it is in a loop over layers or the like.
-_MOST_VISITS = 8
-_MOST_VISITS_OF_A_TEST = 64  # In a loop over a table of stages, each may be the one that holds.
-_MOST_VISITS_WITH_EFFECT = 256
 _VISITS_BEFORE_TWINS = 32
 _MEMORY = 0.7  # The decay of a branch's weight at each visit to its parent.
 
@@ -40,6 +37,7 @@ class Cursor:
         self.sizes: dict[int, int] = {}  # Computed sizes, which enclosing loops get too.
         self.has_new_store = False
         self._outcome: bool | None = None
+        self._is_rerouted = False  # A formula has come in or gone out here, so old paths are void.
         self._variables = variables
         self._buffers = buffers
         self._stored: set[int | None] = set()
@@ -47,7 +45,7 @@ class Cursor:
         tree.relevance.begin_iteration()
         self._visits: collections.Counter[Any] = collections.Counter()
 
-    def step(self, site: Any, most: int = _MOST_VISITS_WITH_EFFECT) -> Node | None:
+    def step(self, site: Any, most: int = MOST_VISITS) -> Node | None:
         Cursor.events += 1
         self._visits[site] += 1
         if self._visits[site] > most:
@@ -55,10 +53,10 @@ class Cursor:
         following = self.node.after
         if (node := following.get((self._outcome, site))) is None:
             node = following[self._outcome, site] = Node(site)
-            for other in following.values() if self._tree.relevance.has_admitted(site) else ():
-                other.weight = 0  # It was taken while this formula was still left out.
+            self._is_rerouted |= self._tree.relevance.verdicts.get(site, False)
         for other in following.values():
-            other.weight = other.weight * _MEMORY + (other is node)
+            other.weight = (0 if self._is_rerouted else other.weight * _MEMORY) + (other is node)
+        self._is_rerouted = False
         node.visits += 1
         self.path.add(node)
         self.node, self._outcome = node, None
@@ -79,8 +77,8 @@ class Cursor:
         given: Any,
         frame: types.FrameType,
     ) -> None:
-        relevance = self._tree.relevance
-        if site.is_per_item and not relevance.has_counter(site, pushed):
+        has_counter = functools.partial(self._has_counter, site, pushed, loads)
+        if site.is_per_item and not has_counter():
             return
         result, origins = as_result(given), self._origins(site, loads, given)
         is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
@@ -89,18 +87,19 @@ class Cursor:
         variables, rest = self._variables, iter(pushed)
         owner = next(rest, None) if site.target and site.target.has_owner else None
         operands = observe(site, rest, frame, self._variables)
-        if not relevance.admits(site, [o.value for o in operands], result, pushed):
+        values = [operand.value for operand in operands]
+        if not admits(site, values, result, has_counter):
             return
         if site.is_update:
             try:
-                result = evaluator(site)(*(operand.value for operand in operands))
+                result = evaluator(site)(*values)
             except (TypeError, ArithmeticError):
                 return
         if site.is_tested and result is OTHER and has_plain_truth(given):
             result = bool(given)
         if self._is_twin(site, operands[0].slot if operands else None, result):
             return
-        if (node := self._visit(site, operands, result, given)) is None:
+        if (node := self._visit(site, operands, result, given, has_counter)) is None:
             return
         node.origins = origins
         if is_test_of_tensor and (truth := carriers.truth_of(given)) is not None:
@@ -111,6 +110,14 @@ class Cursor:
             self._last_stores[site], node.twins = node, set()
             self._stored.add(node.target)
             node.steers_unprobed = self._steers_unprobed(site.target.name, owner)
+
+    def _has_counter(self, site: Formula, pushed: tuple[Any, ...], loads: list[Load]) -> bool:
+        relevance = self._tree.relevance
+        if site not in relevance.verdicts:
+            self._is_rerouted |= relevance.judge(site, pushed, loads)
+            if site in relevance.watched and (node := self.step(Watch(site))):
+                node.fits = relevance.watched[site]
+        return relevance.verdicts[site]
 
     def _steers_unprobed(self, attribute: Any, owner: Any) -> bool:
         if isinstance(owner, Module) and attribute in TESTED_IN_FORWARD:
@@ -143,6 +150,9 @@ class Cursor:
     ) -> tuple[bool, Node | None]:
         """Returns whether the probes have seen how the result came about, and its node if any."""
         assert site.computes is not None
+        has_counter = functools.partial(self._has_counter, site, pushed, loads)
+        if site.is_per_item and not has_counter():
+            return True, None
         count = sum(1 + operand.has_owner for operand in site.operands if not operand.text)
         is_traced = Cursor.events > (pushed[count] if len(pushed) > count else events)
         calls_probed_code = is_traced and len(pushed) > count
@@ -153,7 +163,7 @@ class Cursor:
         )
         is_compiled = any(entry is COMPILED for entry in pushed)
         Cursor.has_called_compiled |= is_compiled
-        hides_step = is_compiled or (not calls_probed_code and _makes_batch(site, pushed, given))
+        hides_step = is_compiled or (not calls_probed_code and _makes_batch(pushed, given))
         may_matter = content is not None or reads_data or hides_step
         operands = observe(site, iter(pushed), frame, self._variables) if may_matter else []
         loads += [operand.load for operand in operands if operand.load]
@@ -170,7 +180,9 @@ class Cursor:
                 return is_known, None
         node = self.node.after.get((self._outcome, site))
         before = [fit.value for fit in node.fits] if node else values
-        if (node := self._visit(site, operands, result, given, is_repeatable)) is not None:
+        if (
+            node := self._visit(site, operands, result, given, has_counter, is_repeatable)
+        ) is not None:
             index = self._variables.values[self._tree.index]
             is_new = before != values or (site.computes.receives and node.visits > 1)
             node.changes += is_new
@@ -183,7 +195,7 @@ class Cursor:
         if not site.is_users or not loads:
             return frozenset()
         self._visits[Inflow, site] += 1
-        if (visit := self._visits[Inflow, site]) > _MOST_VISITS:
+        if (visit := self._visits[Inflow, site]) > FEW_VISITS:
             return frozenset()
         inflow = self._tree.inflows.setdefault((site, visit), Inflow())
         return inflow.note(site, loads, given, self._variables)
@@ -194,14 +206,23 @@ class Cursor:
         operands: list[Observed],
         result: Any,
         given: Any,
+        has_counter: Callable[[], bool],
         is_repeatable: bool = True,
     ) -> Node | None:
-        most = _MOST_VISITS_OF_A_TEST if site.is_users and site.is_tested else _MOST_VISITS
-        if (node := self.step(site, _MOST_VISITS_WITH_EFFECT if site.target else most)) is None:
+        values = [operand.value for operand in operands]
+        most = self._tree.relevance.limit(site, values, result, self._visits[site], has_counter)
+        if (node := self.step(site, most)) is None:
             return None
         self.observe(node, [(operand.value, operand.slot) for operand in operands])
         for fit, operand in zip(node.fits, operands, strict=True):
             fit.is_blind, fit.computation = operand.is_blind, operand.computation
+        node.follows_counter = (
+            site.is_update
+            or site.is_per_item
+            or bool(node.origins)
+            or any(operand.is_rate for operand in site.operands)
+            or any(fit.follows_counter(self._variables) for fit in node.fits)
+        )
         node.trend.observe(result, self._variables.clock)
         node.sets_rate = _is_in_scheduler() if node.visits == 1 else node.sets_rate
         node.result, node.is_blind, node.outcome = result, not is_repeatable, None
@@ -223,6 +244,11 @@ class Cursor:
         self.take(node.given, is_size)
         if is_opaque:
             variables.opaque.update(node.given.values)
+        self._note_derived(node, node.given.values if node.given.is_plain else ())
+
+    def _note_derived(self, node: Node, slots: Iterable[int]) -> None:
+        derived = self._variables.derived
+        (derived.update if node.follows_counter else derived.difference_update)(slots)
 
     def _is_opaque(self, fit: Fit, depth: int) -> bool:
         variables = self._variables
@@ -241,6 +267,7 @@ class Cursor:
         variables.stored.add(slot)
         variables.sources.add(slot)
         variables.counters.add(slot)
+        self._note_derived(node, [slot])
         if not node.given.values.keys().isdisjoint(variables.opaque):
             variables.opaque.add(slot)
 
@@ -303,11 +330,11 @@ class Cursor:
         variables.set(in_bytes, size)
 
 
-def _makes_batch(site: Formula, pushed: tuple[Any, ...], given: Any) -> bool:
-    """Whether a library makes arrays from arguments that are neither tensors nor a seed."""
+def _makes_batch(pushed: tuple[Any, ...], given: Any) -> bool:
+    """Whether a library makes arrays from arguments that are not tensors."""
     if not any(entry is UNPROBED for entry in pushed) or any(entry is TENSOR for entry in pushed):
         return False
-    return not re.search("seed=|random_state=", site.source) and inputs.holds_arrays(given)
+    return inputs.holds_arrays(given)
 
 
 def _is_in_scheduler() -> bool:

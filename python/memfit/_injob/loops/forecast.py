@@ -12,6 +12,7 @@ from typing import Any
 from . import inputs
 from .formulas import Formulas
 from .paths import END, EXIT, Node, Tree
+from .relevance import Watch
 from .rule import Conditions
 from .sites import Draw, Formula, LoopSite, Resize
 from .variables import Variables
@@ -26,15 +27,15 @@ def compile_forecast(tree: Tree, depth: int, variables: Variables) -> Forecast:
     learnt, find = Learnt(set(), {}, set()), variables.finder()
     while True:
         known = list(map(len, learnt))
-        forecast = _Compiler(Writer(depth, variables, learnt), find).write(tree)
+        forecast = _Compiler(Writer(depth, variables, learnt), find, tree.root.site).write(tree)
         if list(map(len, learnt)) == known:
             return forecast
 
 
 class _Compiler:
-    def __init__(self, code: Writer, find: Callable[[int], Any]) -> None:
+    def __init__(self, code: Writer, find: Callable[[int], Any], loop: LoopSite) -> None:
         self._code = code
-        self._formulas = Formulas(code, find)
+        self._formulas = Formulas(code, find, loop)
         self._functions: list[list[str]] = []
         self._fewest_visits = 0.0  # For a node of this tree to be common.
         self._preferred: set[Node] = set()
@@ -62,6 +63,8 @@ class _Compiler:
             self._code.assign(slot, f"{origin} + {stride} * {self._code.read(tree.index)}")
         self._follow(self._likeliest(list(tree.root.after.values())), None)
         self._formulas.note_shapes(tree.inflows.values())
+        if tree.relevance.overflowing:
+            self._code.found.conditions = Conditions.HIDDEN_SIZES
         self._code.lines, self._code.indent, self._fewest_visits, self._code.is_search = outer
         return own
 
@@ -90,6 +93,8 @@ class _Compiler:
             elif isinstance(node.site, Draw):
                 self._draw(node)
                 outcomes = outcomes if self._preferred else (True,)
+            elif isinstance(node.site, Watch):
+                self._formulas.watch(node)
             elif isinstance(node.site, Resize):
                 self._resize(node)
             elif isinstance(node.site, LoopSite):

@@ -10,14 +10,15 @@ from .observing import evaluator
 from .operands import OTHER, TENSOR, Fit, Unusable
 from .paths import Node
 from .rule import Conditions
-from .sites import Formula, Kind
+from .sites import Formula, Kind, LoopSite
 from .tables import Table, readable
 from .writer import Doubt, Writer, worse
 
 
 class Formulas:
-    def __init__(self, code: Writer, find: Callable[[int], Any]) -> None:
+    def __init__(self, code: Writer, find: Callable[[int], Any], loop: LoopSite) -> None:
         self._code = code
+        self._loop = loop
         self._find = find
         self._computed: dict[Node, Doubt | None] = {}
         self._scheduler_hides = self._scheduler_keeps = False
@@ -97,6 +98,12 @@ class Formulas:
         if (counts and has_object) or (not has_text and self._follow_step(node.origins)):
             doubt = worse(doubt, _out_of_sight(node))
         return operands, doubt
+
+    def watch(self, node: Node) -> None:
+        code = self._code
+        for fit in (fit for fit in node.fits if not fit.varies(code.depth)):
+            for slot in sorted(fit.copies & code.variables.derived & code.moving):
+                code.expect(slot, fit)
 
     def note_shapes(self, inflows: Iterable[Inflow]) -> None:
         """Notes a mask or the like that follows the step, and may make a skipped one larger."""
@@ -205,7 +212,8 @@ class Formulas:
         is_test_of_tensor = site.is_tested and node.result is TENSOR
         if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:
             is_open = len(site.outcomes) < 2 or self._code.is_search
-            stops_early = site.arms.only_stops and doubt.conditions is Conditions.NEVER_HOLD
+            stops_early = site.arms.only_leaves is self._loop
+            stops_early &= doubt.conditions is Conditions.NEVER_HOLD
             is_hidden = is_open and not site.arms.only_logs and not stops_early
             # Lines that are missing are named instead.
             is_hidden &= node.sets_rate or not coverage.missing(site.arms.lines)

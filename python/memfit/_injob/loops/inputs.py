@@ -101,6 +101,8 @@ def is_ndarray(value: Any) -> bool:
 
 def _kind(value: Any, variables: Variables, is_looked_up: bool) -> Any:
     """Tells apart the values that have no numbers, but may each make an iteration do otherwise."""
+    if type(value) in (torch.nn.ModuleList, torch.nn.Sequential):  # Each slice is a new object.
+        return tuple(map(variables.serial, value.children()))
     if isinstance(value, torch.nn.Module | DataLoader | Dataset):
         return variables.serial(value)
     if type(value) in (types.FunctionType, types.MethodType):

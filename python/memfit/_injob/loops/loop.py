@@ -28,6 +28,15 @@ _FEW_NAMES = 8
 _IDLE = 256
 # A loop that calls no model is not skipped before this many iterations: it may be over layers.
 _MANY = 1000
+# These may pick their items by the step. Probes see that only if the loop is left unwrapped.
+_LAZY = (
+    GeneratorType,
+    filter,
+    map,
+    itertools.filterfalse,
+    itertools.takewhile,
+    itertools.dropwhile,
+)
 
 
 def follow(site: LoopSite, iterable: Iterable[Any], sources: tuple[Any, ...]) -> Iterable[Any]:
@@ -35,6 +44,7 @@ def follow(site: LoopSite, iterable: Iterable[Any], sources: tuple[Any, ...]) ->
     if _is_on_host(site) and sources and all(map(_is_short, sources)):
         return iterable
     is_search = site.only_tests and active.is_tracing() and any(map(_is_table, sources))
+    is_search |= site.is_brief and active.is_tracing() and any(type(s) in _LAZY for s in sources)
     if rule.in_phase() or is_search or any(map(_is_structure, sources)):
         return iterable
     return Loop(site, sources).items(iter(iterable))
@@ -127,6 +137,8 @@ class Loop:
                 if self._idle >= _IDLE:
                     yield from self._while_idle()
                 if (drawn := self.reading.take()) is None:
+                    is_few = self.site.is_users and self.index <= _FEW_OBJECTS
+                    self.site.is_brief = is_few and rule.steps() == self._steps_at_start
                     return
                 self._begin(drawn)
                 yield self.reading.deliver(drawn)

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from . import active, inputs
 from .carriers import Load, load_of
-from .operands import OTHER, TENSOR, UNREAD, Unusable, as_argument, as_function, as_operand
+from .operands import OTHER, TENSOR, UNREAD, Outcome, Unusable, as_argument, as_function, as_operand
 from .sites import Formula, Kind, Operand
 from .tables import Content, Table, content_of
 from .variables import Variables, locals_of
@@ -38,7 +38,7 @@ def observe(
         if isinstance(owner, Optimizer):  # A framework may keep it too deep to be searched for.
             variables.remember(owner)
         is_traced, node = True, None
-        if operand.kind is Kind.CALL and type(value) is tuple:
+        if isinstance(value, Outcome):
             value, is_traced, node = value
         is_number = type(value) in inputs.SCALARS or value is TENSOR
         place = None

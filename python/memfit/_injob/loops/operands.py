@@ -4,7 +4,7 @@ import inspect
 import os
 import types
 from collections.abc import Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -26,6 +26,14 @@ TENSOR, OTHER = Unusable(), Unusable()
 COMPILED = Unusable()  # A function or a module under torch.compile.
 UNPROBED = Unusable()  # A library's Python function, other than PyTorch's and NumPy's.
 UNREAD = Unusable()  # An operand that Python did not get to, as `c` in `a < b < c`.
+
+
+class Outcome(NamedTuple):
+    """What is pushed for a call."""
+
+    value: Any
+    is_traced: bool  # A probe ran in it. If none did, it is unpredictable.
+    node: Any
 
 
 def as_operand(value: Any) -> Any:
@@ -97,6 +105,7 @@ class Fit:
         self._refilled_within = -1
         self._refits: list[int] = []  # The depth at which each set of candidates has failed.
         self._is_confirmed = False
+        self._moved_with_copies = False  # At its last change, so that they are no accident.
         self._may_lag = False  # Its offsets are from after a skip, and have not outlasted one.
 
     def observe(self, value: Any, slot: int | None, variables: Variables) -> None:
@@ -129,6 +138,7 @@ class Fit:
     def _vary(self, value: Any, slot: int | None, variables: Variables) -> None:
         depth = depth_since(self._seen_at)
         self._varies_within = max(self._varies_within, depth)
+        self._moved_with_copies = bool(self.copies)
         if self._is_confirmed or self._refits.count(depth) > _MOST_REFITS:
             return
         self._refits.append(
@@ -170,6 +180,21 @@ class Fit:
         """Whether it could be a counter, or follow one, in any of the running loops."""
         depths = range(len(active.loops))
         return any(self.varies(d) and (self.has_source(d) or self.trend.is_even(d)) for d in depths)
+
+    def follows_counter(self, variables: Variables) -> bool:
+        """Whether it keeps rising or falling, or is computed from a number that does."""
+        # A rare branch runs only twice, so one move must do for a value that the loop has too.
+        moves = 1 if self._moved_with_copies else 2
+        if any(self.trend.is_monotonic(depth, moves) for depth in range(len(active.loops))):
+            return True
+        if self.slot in variables.derived or (
+            self.computation and self.computation.follows_counter
+        ):
+            return True
+        is_no_accident = self._moved_with_copies or (
+            self._is_confirmed and type(self.value) is float
+        )
+        return is_no_accident and not self.copies.isdisjoint(variables.derived)
 
     def has_source(self, depth: int) -> bool:
         if self._may_lag and not self.copies:

@@ -34,6 +34,7 @@ class Node:
         self.number = 0  # If it ends a path: that path's number, from 1.
         self.works = False  # It has called a model, or made a step.
         self.trend = Trend()  # Of its result.
+        self.follows_counter = False  # One of its operands does.
         self.origins: Origins = frozenset()  # The numbers that reach it inside carriers.
         self.sets_rate = False  # A learning-rate scheduler runs it.
         self.twins: set[int] = set()  # Other objects' counters, which equal its target.

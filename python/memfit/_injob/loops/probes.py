@@ -78,6 +78,14 @@ def caught() -> None:
         _pushed.stack.pop()
 
 
+def wants(number: int) -> bool:
+    """Whether this item of a comprehension needs the probes in one of its expressions."""
+    if not active.is_tracing() or not active.is_followed():
+        return False
+    verdicts = active.loops[-1].tree.relevance.verdicts
+    return any(verdicts.get(site, True) for site in sites.SITES[number].formulas)
+
+
 def operand(value: Any) -> Any:
     entry = None if value is None else _module("operands").as_operand(value)
     _push(entry, _load(value, entry))
@@ -126,9 +134,8 @@ def events() -> int:
 
 
 def outcome(events_before: int, value: Any) -> Any:
-    """Pushes a call's result, and whether a probe ran in it. If none did, it is unpredictable."""
     entry = _module("operands").as_operand(value)
-    _push((entry, events() > events_before, None), _load(value, entry))
+    _push(_module("operands").Outcome(entry, events() > events_before, None), _load(value, entry))
     return value
 
 
@@ -147,7 +154,7 @@ def computed(number: int, start: int, events_before: int, value: Any) -> Any:
 def computed_operand(number: int, start: int, events_before: int, value: Any) -> Any:
     is_traced, node = _computed(number, start, events_before, value)
     entry = _module("operands").as_operand(value)
-    _push((entry, is_traced, node), _load(value, entry))
+    _push(_module("operands").Outcome(entry, is_traced, node), _load(value, entry))
     return value
 
 

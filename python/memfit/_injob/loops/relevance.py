@@ -1,56 +1,100 @@
-"""Keeps formulas that depend on the data or on an object out of a loop's tree, where each would
-make new paths or cast doubt for nothing, unless a counter is among their operands."""
+"""Decides which visits to a formula go into a loop's tree.
 
-from typing import Any
+Those that depend on the data or on an object, or that come for each layer, would make new paths or
+cast doubt for nothing. They stay out unless a counter is among their operands.
+"""
 
-from . import active
-from .operands import OTHER, TENSOR
+import collections
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .carriers import Load
+from .operands import OTHER, TENSOR, Fit, Outcome
 from .sites import Formula
 from .tables import Table
-from .trends import Trend
 from .variables import Variables
+
+# Further visits to a probe in one iteration are ignored: it is in a loop over layers or the like.
+FEW_VISITS = 8
+_VISITS_OF_A_TEST = 64  # In a loop over a table of stages, each may be the one that holds.
+MOST_VISITS = 256  # If it has an effect, or a counter.
+
+
+class Watch(NamedTuple):
+    """Stands in the tree for a formula that is left out, but whose constant operands may be copies
+    of a variable like `step // 1000`. An iteration runs when that moves, and shows if they are."""
+
+    site: Formula
+
+
+def admits(site: Formula, values: list[Any], result: Any, has_counter: Callable[[], bool]) -> bool:
+    """Judges a formula by the values of its operands."""
+    if any(value is OTHER or (value is TENSOR and not site.is_users) for value in values):
+        may_matter = type(result) in (bool, int, float) and not site.is_update
+    elif any(isinstance(value, Table) and value.is_module for value in values):
+        may_matter = True
+    else:
+        return True
+    return may_matter and site.is_users and has_counter()
 
 
 class Relevance:
     def __init__(self, variables: Variables) -> None:
+        self.verdicts: dict[Formula, bool] = {}  # In this iteration: whether each has a counter.
+        self.watched: dict[Formula, list[Fit]] = {}
+        self.overflowing: set[Formula] = set()  # They have a counter, and too many visits.
         self._variables = variables
-        self._trends: dict[Formula, list[Trend]] = {}
-        self._verdicts: dict[Formula, bool] = {}  # In this iteration.
+        self._last: dict[Formula, bool] = {}
+        self._fits: dict[Formula, list[Fit]] = collections.defaultdict(list)
+        self._asked: dict[Formula, set[Any]] = collections.defaultdict(set)  # Its operands so far.
 
     def begin_iteration(self) -> None:
-        self._verdicts.clear()
+        self.verdicts.clear()
+        self._asked.clear()
 
-    def has_admitted(self, site: Any) -> bool:
-        return self._verdicts.get(site, False)
-
-    def has_counter(self, site: Formula, pushed: tuple[Any, ...]) -> bool:
-        """Whether an operand, at its first visit in each iteration, keeps rising or falling."""
-        if site not in self._verdicts:
-            trends = self._trends.setdefault(site, [])
-            trends += [Trend() for _ in pushed[len(trends) :]]
-            counts = [self._counts(*pair) for pair in zip(trends, pushed, strict=False)]
-            self._verdicts[site] = any(counts)
-        return self._verdicts[site]
-
-    def _counts(self, trend: Trend, value: Any) -> bool:
-        if type(value) is not int:
-            return False
-        variables, depths = self._variables, range(len(active.loops))
-        trend.observe(value, variables.clock)
-        # A rare branch runs only twice, so one move must do for a value that the loop has too.
-        return any(trend.is_monotonic(depth) for depth in depths) or (
-            any(trend.is_monotonic(depth, fewest_moves=1) for depth in depths)
-            and any(variables.values[slot] == value for slot in variables.sources)
+    def judge(self, site: Formula, pushed: tuple[Any, ...], loads: list[Load]) -> bool:
+        """Looks for a counter in a formula, at its first visit in an iteration. Returns whether the
+        formula or its watch comes into the tree or goes out."""
+        before = self._last.get(site, False), site in self.watched
+        variables, fits = self._variables, self._fits[site]
+        parts = [part for load in loads for part in load.parts]
+        fits += [Fit() for _ in parts[len(fits) :]]
+        for fit, part in zip(fits, parts, strict=False):
+            fit.observe(part, None, variables)
+        calls = (entry.node for entry in pushed if isinstance(entry, Outcome))
+        carried = (fit for load in loads for fit in load.origins)
+        self.overflowing.discard(site)
+        self._last[site] = self.verdicts[site] = (
+            any(fit.follows_counter(variables) for fit in (*fits, *carried))
+            or any(call is not None and call.follows_counter for call in calls)
+            or any(operand.is_rate for operand in site.operands)
         )
+        if not self.verdicts[site] and any(fit.copies & variables.derived for fit in fits):
+            self.watched[site] = fits
+        if before[0] and not self.verdicts[site]:
+            variables.dismissed_at = variables.clock
+        return before != (self.verdicts[site], site in self.watched)
 
-    def admits(
-        self, site: Formula, values: list[Any], result: Any, pushed: tuple[Any, ...]
-    ) -> bool:
-        """Judges a formula by the values of its operands."""
-        if any(value is OTHER or (value is TENSOR and not site.is_users) for value in values):
-            may_matter = type(result) in (bool, int) and not site.is_update
-        elif any(isinstance(value, Table) and value.is_module for value in values):
-            may_matter = ":" not in site.source  # A slice of modules is a new module each time.
-        else:
-            return True
-        return may_matter and site.is_users and self.has_counter(site, pushed)
+    def limit(
+        self,
+        site: Formula,
+        values: list[Any],
+        result: Any,
+        visits: int,
+        has_counter: Callable[[], bool],
+    ) -> int:
+        """How many of a formula's visits count. One that puts a new question to a counter does."""
+        most = _VISITS_OF_A_TEST if site.is_users and site.is_tested else FEW_VISITS
+        most = MOST_VISITS if site.target else most
+        decides = site.is_tested or not (site.is_linear or type(result) is float)
+        if not decides or site.is_frameworks or site.arms.only_logs:
+            return most
+        asked = self._asked[site]
+        key = tuple((v.content or v.identity) if isinstance(v, Table) else v for v in values)
+        if visits >= most and (not has_counter() or key in asked):
+            return most
+        if len(asked) >= MOST_VISITS:
+            self.overflowing.add(site)
+            return most
+        asked.add(key)
+        return visits + 1

@@ -49,7 +49,7 @@ class Arms:
     flags: set[Any] = field(default_factory=set)  # Names that it sets to a constant or increments.
     returns: bool = False  # It holds a `return`.
     only_logs: bool = False  # It neither uses the device, nor assigns, nor jumps.
-    only_stops: bool = False  # The same, but for a `break`.
+    only_leaves: "LoopSite | None" = None  # The same, but for a `break` from that loop.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +85,13 @@ class Formula:
 
 
 @dataclass(eq=False, slots=True)
+class PerItem:
+    """An expression that a comprehension or a lambda works out for each item."""
+
+    formulas: list[Formula] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
 class Draw:
     """A call of `next`, or of what may be a random number generator."""
 
@@ -109,6 +116,7 @@ class LoopSite:
     is_enumerated: bool
     is_users: bool
     only_tests: bool  # All that it does with the device is under an `if`.
+    is_brief: bool = False  # It has come to its end after a few iterations, and no step.
     idle_iterations: float = 0  # Over all its executions. Negative once one has used the device.
 
 

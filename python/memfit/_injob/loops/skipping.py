@@ -51,6 +51,7 @@ class Skipper:
         self._loop = loop
         self._undecided: list[Any] = []
         self._least = Conditions.KNOWN
+        self._compiled_at = -1
         self._has_skipped = loop.ceiling.is_trusted
         self._is_hopeless = False
 
@@ -83,12 +84,17 @@ class Skipper:
         loop = self._loop
         if not rule.goes_on(loop.stack):
             process.stop()
+        if (
+            loop.variables.dismissed_at > self._compiled_at
+        ):  # Its doubts may have gone with a formula.
+            self._undecided, self._least = [], Conditions.KNOWN
         before = self._conditions()
         if self._is_hopeless or not loop.rule.ready(loop.left, before):
             return None
         with active.unfollowed():
             forecast = compile_forecast(loop.tree, loop.depth, loop.variables)
         self._undecided, self._least = forecast.undecided, forecast.conditions
+        self._compiled_at = loop.variables.clock
         now = self._conditions()
         return forecast if now == before or loop.rule.ready(loop.left, now) else None
 

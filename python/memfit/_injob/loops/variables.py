@@ -28,10 +28,12 @@ class Variables:
         self.written_at: dict[int, int] = {}  # By `clock`.
         self.clock = 0  # Counts the iterations begun, of all loops.
         self.skipped_at = -1  # The `clock` at the last skip.
+        self.dismissed_at = -1  # The same, when what had looked like a counter last proved none.
         self.sources: set[int] = set()  # What an operand may be a copy of.
         self.counters: set[int] = set()  # What an operand may be a fixed distance from.
         self.stored: set[int] = set()  # The job's variables to which a probe has seen a store.
         self.opaque: set[int] = set()  # Computed from something that cannot be foreseen.
+        self.derived: set[int] = set()  # Computed from a counter, as `step / steps` is.
         self.seen: set[Hashable] = set()  # The assignments of an integer in user code that ran.
         self.lists: dict[int, int] = {}  # The `id` of the list whose length is in a slot.
         self._slots: dict[Hashable, int] = {}

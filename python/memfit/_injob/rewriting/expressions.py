@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..loops.sites import NUMBERS, Arms, Computes, Draw, Formula, Kind, Line, Operand
-from . import device_use, items, shapes
+from . import device_use, shapes
 from .computations import Computation, is_closed
+from .items import Items
 from .shapes import call, changed, is_path, loaded, probe, variable
 
 _LINEAR = (ast.Add, ast.Sub, ast.Mult)
@@ -30,6 +31,7 @@ class Expressions:
         # Parts of slices that get formulas of their own, as a forecast may not have what is cut.
         self._lengths: set[ast.AST] = set()
         self._is_users = is_users
+        self._items = Items(register, self.plain, lambda node: self.test(node, Arms()))
 
     def plain(self, node: ast.expr) -> ast.expr:
         """Returns `node` itself if there is nothing to probe in it."""
@@ -104,18 +106,14 @@ class Expressions:
 
     def per_item(self, node: ast.expr) -> ast.expr:
         """Probes a comprehension, or the body of a lambda that is handed to other code."""
-
-        def formula(part: ast.expr) -> ast.expr:
-            return self._formula(part, is_per_item=True, is_tested=isinstance(part, ast.Compare))
-
-        return items.probed(node, formula) if self._is_users else node
+        return self._items.probed(node) if self._is_users else node
 
     def _parts(self, node: Any) -> Any:
         is_lazy = isinstance(node, ast.GeneratorExp)
         if is_lazy or (isinstance(node, shapes.COMPREHENSIONS) and not shapes.has_draw(node)):
             return self.per_item(node)
         probed = shapes.mapped(node, self._visit)
-        if isinstance(node, ast.Call) and shapes.is_draw(node):
+        if isinstance(node, ast.Call) and shapes.is_draw(node) and not self._items.open:
             number = ast.Constant(self._register(Draw(self._is_users)))
             return changed(probed, func=probe("draw"), args=[number, probed.func, *probed.args])
         return probed
@@ -197,6 +195,7 @@ class Expressions:
                 receives=shapes.receives(node),
             ),
         )
+        self._items.add(site)
         probed = call(name, self._register(site), call("mark"), call("events"), found.probed)
         return ast.copy_location(probed, node)
 
@@ -218,6 +217,7 @@ class Expressions:
         facts["compares"] = _compares(shape)
         facts["is_frameworks"] = self._is_frameworks
         formula = Formula(source, tuple(operands), self._is_users, is_linear=is_linear, **facts)
+        self._items.add(formula)
         return self._register(formula)
 
     def _split(
@@ -257,7 +257,8 @@ class Expressions:
         inner, is_rate = node.args[0] if is_length else node, shapes.is_rate(node)
         if (where := variable(inner)) is not None:
             if where.has_owner:
-                inner = changed(inner, value=call("owner", inner.value))
+                owner = self.plain(inner.value) if self._is_users else inner.value  # `plan[step]`
+                inner = changed(inner, value=call("owner", owner))
             node = changed(node, args=[inner]) if is_length else inner
             operand = Operand(where.kind, where.name, is_length, is_container, is_rate=is_rate)
             return call(push, node), operand

@@ -77,6 +77,7 @@ class _Rewriter:
         self._compiled = blocks.compiled_functions(tree) if b"jit" in source else set()
         self._function = "<module>"
         self._scope = Scope()
+        self._stops: list[Arms] = []  # The branches that only `break`, in the current loop.
         sites.SITES[self._file] = path
         sites.FRAMEWORKS.update([self._file] if is_frameworks else [])
 
@@ -143,14 +144,14 @@ class _Rewriter:
     def _users(self, node: ast.expr) -> ast.expr:
         """Probes an expression in a statement's header, if the code is the user's."""
         is_probed = self._is_users and not any(isinstance(n, _SUSPENDS) for n in ast.walk(node))
-        return self._switched(node, self._expressions.plain(node)) if is_probed else node
+        return self._whole(node, self._expressions.plain(node)) if is_probed else node
 
     def _case(self, node: ast.match_case) -> ast.match_case:
         start = len(self._scope.lines)
         probed = changed(node, body=self._block(node.body))
         if node.guard is not None:
             test = self._expressions.test(node.guard, Arms(self._scope.lines[start:]))
-            probed.guard = self._switched(node.guard, test)
+            probed.guard = self._whole(node.guard, test)
         return probed
 
     def _case_tests(self, node: ast.Match) -> list[ast.stmt]:
@@ -221,7 +222,7 @@ class _Rewriter:
 
     def _branch(self, node: ast.If, arms: Arms) -> ast.stmt:
         start = len(self._scope.lines)
-        test = self._switched(node.test, self._expressions.test(node.test, arms))
+        test = self._whole(node.test, self._expressions.test(node.test, arms))
         probed = changed(node, test=test, body=self._block(node.body))
         probed.orelse = self._block(node.orelse)
         arms.lines += self._scope.lines[start:]
@@ -233,17 +234,20 @@ class _Rewriter:
                 if isinstance(part, ast.stmt) and not isinstance(part, _WITHOUT_EFFECT)
             }
             arms.only_logs = not arms.lines and not effects
-            arms.only_stops = not arms.lines and effects == {ast.Break}
+            self._stops += [arms] if not arms.lines and effects == {ast.Break} else []
             arms.returns = any(isinstance(part, ast.Return) for part in device_use.walk(node))
         if node.orelse:
             self._scope.alternatives.append((blocks.lines(node.body), blocks.lines(node.orelse)))
         return probed
 
     def _loop(self, node: ast.For | ast.While) -> ast.stmt:
-        probed: Any = changed(node, body=self._block(node.body), orelse=self._block(node.orelse))
+        outer, self._stops = self._stops, []
+        probed: Any = changed(node, body=self._block(node.body))
+        stops, self._stops = self._stops, outer
+        probed.orelse = self._block(node.orelse)
         parts = list(device_use.walk(node))
         if isinstance(node, ast.While):
-            probed.test = self._switched(node.test, self._expressions.test(node.test, Arms()))
+            probed.test = self._whole(node.test, self._expressions.test(node.test, Arms()))
         has_jumps = any(isinstance(n, _JUMPS) for s in node.orelse for n in device_use.walk(s))
         suspends = any(isinstance(part, _SUSPENDS) for part in parts)
         if not self._owns_loops or suspends or (has_jumps and isinstance(node, ast.While)):
@@ -265,6 +269,8 @@ class _Rewriter:
             ),
         )
         number = self._register(site)
+        for arms in stops:
+            arms.only_leaves = site
         if isinstance(node, ast.For):
             items = call("items", number, call("mark"), self._sources(node.iter))
             probed.iter = ast.copy_location(items, node.iter)
@@ -281,7 +287,7 @@ class _Rewriter:
             if not any(isinstance(argument, ast.Starred) for argument in node.args):
                 inner = [self._sources(argument) for argument in node.args[:count]]
                 return changed(node, args=[*inner, *node.args[count:]])
-        probed = self._switched(node, self._expressions.plain(node))
+        probed = self._whole(node, self._expressions.plain(node))
         return ast.copy_location(call("source", probed), node)
 
     def _attempt(self, node: ast.Try) -> ast.stmt:
@@ -346,11 +352,9 @@ class _Rewriter:
             probed = expressions.unused(value)
         else:
             probed = expressions.result(value, target)
-        statement = changed(node, value=self._switched(value, probed))
+        statement = changed(node, value=self._whole(value, probed))
         if not self._is_users:
             return [statement]
-        if any(isinstance(part, ast.Lambda) for part in ast.walk(value)):
-            statement.value = self._lambdas(statement.value, [value, *blocks.elements(value)])
         match value:
             case ast.Call(func=ast.Attribute(value=held, attr=how)) if how in _RESIZES and is_path(
                 held
@@ -390,6 +394,13 @@ class _Rewriter:
 
     def _while_tracing(self, note: ast.expr, *then: ast.stmt) -> ast.stmt:
         return ast.If(ast.Name(active.TRACING, ast.Load()), [ast.Expr(note), *then], [])
+
+    def _whole(self, original: ast.expr, probed: ast.expr) -> ast.expr:
+        """Completes a statement's expression, with the probes of the lambdas in it."""
+        whole = self._switched(original, probed)
+        if self._is_users and any(isinstance(part, ast.Lambda) for part in ast.walk(original)):
+            whole = self._lambdas(whole, [original, *blocks.elements(original)])
+        return whole
 
     def _switched(self, original: ast.expr, probed: ast.expr) -> ast.expr:
         """Builds `probed if tracing else original`, so probes cost little outside traced loops."""
