@@ -115,9 +115,9 @@ class Cursor:
         relevance = self._tree.relevance
         if site not in relevance.verdicts:
             self._is_rerouted |= relevance.judge(site, pushed, loads)
-            if site in relevance.watched and (node := self.step(Watch(site))):
+            if site in relevance.watched and (node := self.step(Watch(site), most=1)):
                 node.fits = relevance.watched[site]
-        return relevance.verdicts[site]
+        return relevance.verdicts.get(site, False)
 
     def _steers_unprobed(self, attribute: Any, owner: Any) -> bool:
         if isinstance(owner, Module) and attribute in TESTED_IN_FORWARD:

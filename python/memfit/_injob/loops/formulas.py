@@ -189,7 +189,8 @@ class Formulas:
             return None
         moving = [pair for pair in pairs if self._code.advances(pair[0])]
         if node.hides_step:
-            if any(fit.trend.is_monotonic(self._code.depth) for _, fit in moving):
+            integers = (fit for _, fit in moving if type(fit.value) is int)
+            if any(fit.trend.is_monotonic(self._code.depth) for fit in integers):
                 self._code.found.conditions = Conditions.HIDDEN_SIZES
             return None
         is_often_new = 2 * node.changes >= node.visits
@@ -211,7 +212,7 @@ class Formulas:
             return
         is_test_of_tensor = site.is_tested and node.result is TENSOR
         if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:
-            is_open = len(site.outcomes) < 2 or self._code.is_search
+            is_open = len(site.outcomes) < 2 or self._code.is_search or site.is_per_item
             stops_early = site.arms.only_leaves is self._loop
             stops_early &= doubt.conditions is Conditions.NEVER_HOLD
             is_hidden = is_open and not site.arms.only_logs and not stops_early
@@ -258,9 +259,10 @@ class Formulas:
             self._code.found.slots.update(node.given.values)
             for slot in node.given.values:
                 self._code.derive(slot, source)
-            # A table of numbers or modules is always consulted. Any other is data, and may be slow.
-            has_modules = any(isinstance(f.value, Table) and f.value.is_module for f in node.fits)
-            is_data = not (node.given.is_plain or site.computes or has_modules)
+            # A table of numbers, modules or stages is always consulted. Data may be too slow.
+            tables = (fit.value for fit in node.fits if isinstance(fit.value, Table))
+            is_small = any(table.is_module or table.is_short for table in tables)
+            is_data = not (node.given.is_plain or site.computes or is_small)
             self._code.found.looks_up |= is_data
             self._code.found.has_sizes = True
             self._code.data.update(node.given.values if is_data else ())

@@ -21,8 +21,7 @@ from .sites import LoopSite
 from .skipping import Skipper
 from .variables import Variables
 
-# A loop over this few objects or names is part of the iteration around it, and always runs whole.
-_FEW_OBJECTS = 32
+# A loop over a few objects or names is part of the iteration around it, and always runs whole.
 _FEW_NAMES = 8
 # After this many iterations with no use of the device, a loop is no longer traced.
 _IDLE = 256
@@ -62,7 +61,7 @@ def _is_short(source: Any) -> bool:
 def _is_table(source: Any) -> bool:
     """Whether it is a short list of plain data, such as stages and the steps that begin them."""
     is_view = isinstance(source, KeysView | ValuesView | ItemsView)
-    if not (is_view or type(source) in (list, tuple, dict)) or len(source) > _FEW_OBJECTS:
+    if not (is_view or type(source) in (list, tuple, dict)) or len(source) > tables.FEW_OBJECTS:
         return False
     return tables.content_of(list(source)) is not None
 
@@ -75,7 +74,7 @@ def _is_structure(source: Any) -> bool:
         return source.gi_code.co_filename == torch.nn.Module.modules.__code__.co_filename
     if (
         not isinstance(source, list | tuple | dict | set | KeysView | ValuesView | ItemsView)
-        or len(source) > _FEW_OBJECTS
+        or len(source) > tables.FEW_OBJECTS
     ):
         return False
     first = next(iter(source), None)
@@ -137,8 +136,6 @@ class Loop:
                 if self._idle >= _IDLE:
                     yield from self._while_idle()
                 if (drawn := self.reading.take()) is None:
-                    is_few = self.site.is_users and self.index <= _FEW_OBJECTS
-                    self.site.is_brief = is_few and rule.steps() == self._steps_at_start
                     return
                 self._begin(drawn)
                 yield self.reading.deliver(drawn)
@@ -345,6 +342,8 @@ class Loop:
             self.reading.close()
             self.rule.close()
             self.tree.length = self.index
+            is_few = self.site.is_users and self.index <= tables.FEW_OBJECTS
+            self.site.is_brief = is_few and rule.steps() == self._steps_at_start
             # A skip may leave this loop's index and item stale, so no operand may copy them.
             self.variables.sources -= {self.tree.index, *self.tree.item.values}
             self.variables.counters.discard(self.tree.index)

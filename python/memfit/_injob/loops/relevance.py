@@ -31,6 +31,7 @@ def admits(site: Formula, values: list[Any], result: Any, has_counter: Callable[
     """Judges a formula by the values of its operands."""
     if any(value is OTHER or (value is TENSOR and not site.is_users) for value in values):
         may_matter = type(result) in (bool, int, float) and not site.is_update
+        may_matter |= ".get(" in site.source  # With an object as its default.
     elif any(isinstance(value, Table) and value.is_module for value in values):
         may_matter = True
     else:
@@ -44,36 +45,46 @@ class Relevance:
         self.watched: dict[Formula, list[Fit]] = {}
         self.overflowing: set[Formula] = set()  # They have a counter, and too many visits.
         self._variables = variables
-        self._last: dict[Formula, bool] = {}
-        self._fits: dict[Formula, list[Fit]] = collections.defaultdict(list)
+        self._fits: dict[tuple[Formula, int], list[Fit]] = collections.defaultdict(
+            list
+        )  # By visit.
+        self._counting: set[tuple[Formula, int]] = set()  # The visits that last had a counter.
+        self._judged: collections.Counter[Formula] = collections.Counter()
         self._asked: dict[Formula, set[Any]] = collections.defaultdict(set)  # Its operands so far.
 
     def begin_iteration(self) -> None:
         self.verdicts.clear()
+        self._judged.clear()
         self._asked.clear()
 
     def judge(self, site: Formula, pushed: tuple[Any, ...], loads: list[Load]) -> bool:
-        """Looks for a counter in a formula, at its first visit in an iteration. Returns whether the
-        formula or its watch comes into the tree or goes out."""
-        before = self._last.get(site, False), site in self.watched
-        variables, fits = self._variables, self._fits[site]
-        parts = [part for load in loads for part in load.parts]
+        """Looks for a counter in one of a formula's first visits in an iteration. Returns whether
+        the formula or its watch comes into the tree or goes out."""
+        variables, key = self._variables, (site, visit := self._judged[site])
+        self._judged[site] += 1
+        self.overflowing.discard(site)
+        fits, parts = self._fits[key], [part for load in loads for part in load.parts]
         fits += [Fit() for _ in parts[len(fits) :]]
         for fit, part in zip(fits, parts, strict=False):
             fit.observe(part, None, variables)
+        # Among many items some rise by chance, so for all but the first that is not enough.
+        telling = [fit for fit in fits if visit == 0 or fit.copies]
+        telling += (fit for load in loads for fit in load.origins)
         calls = (entry.node for entry in pushed if isinstance(entry, Outcome))
-        carried = (fit for load in loads for fit in load.origins)
-        self.overflowing.discard(site)
-        self._last[site] = self.verdicts[site] = (
-            any(fit.follows_counter(variables) for fit in (*fits, *carried))
+        counts = (
+            any(fit.follows_counter(variables) for fit in telling)
             or any(call is not None and call.follows_counter for call in calls)
             or any(operand.is_rate for operand in site.operands)
         )
-        if not self.verdicts[site] and any(fit.copies & variables.derived for fit in fits):
-            self.watched[site] = fits
-        if before[0] and not self.verdicts[site]:
-            variables.dismissed_at = variables.clock
-        return before != (self.verdicts[site], site in self.watched)
+        if counts or visit + 1 == FEW_VISITS:
+            self.verdicts[site] = counts
+        if has_turned := counts != (key in self._counting):
+            self._counting ^= {key}
+            variables.dismissed_at = variables.dismissed_at if counts else variables.clock
+        is_unwatched = visit == 0 and not counts and site not in self.watched
+        if is_unwatched and any(fit.copies & variables.derived for fit in fits):
+            self.watched[site], has_turned = fits, True
+        return has_turned
 
     def limit(
         self,

@@ -116,7 +116,7 @@ class LoopSite:
     is_enumerated: bool
     is_users: bool
     only_tests: bool  # All that it does with the device is under an `if`.
-    is_brief: bool = False  # It has come to its end after a few iterations, and no step.
+    is_brief: bool = False  # It has ended after a few iterations, and no step.
     idle_iterations: float = 0  # Over all its executions. Negative once one has used the device.
 
 

@@ -145,6 +145,7 @@ class _Stretch:
         self._now = _Plan(0, self._first, loop.previous, loop.previous_sizes, 0)
         self._step = forecast.function(draw=self._draw, look_up=self._look_up)
         self._verdicts: dict[Any, rule.Judgement] = {}
+        self._entries: dict[Any, tuple[Any, inputs.Input]] = {}  # Looked up in short tables.
         self._most_growth = 0
         self._inner_paths = 0
         self._has_data = bool(forecast.draws) or forecast.looks_up or not loop.is_counting
@@ -333,9 +334,15 @@ class _Stretch:
         if is_data and not self._reads:
             return
         try:
-            given = inputs.describe(find(), site, self._loop.variables)
+            found = find()
         except LookupError:  # A list that only the skipped iterations would have made long enough.
             return
+        if known := self._entries.get((site, id(found))):
+            given = known[1]
+        else:
+            given = inputs.describe(found, site, self._loop.variables)
+            if not (is_data or given.is_plain) and len(self._entries) < _MOST_BATCHES:
+                self._entries[site, id(found)] = found, given
         state.update(given.values)
         inputs.merge(sizes, given.sizes if is_size else {})
 

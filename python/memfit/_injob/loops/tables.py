@@ -15,6 +15,7 @@ from . import active, inputs
 
 Content = tuple[Hashable, ...]
 
+FEW_OBJECTS = 32  # A container with no more holds layers, callbacks or stages, and not data.
 _MOST_PARTS = 256
 MOST_ELEMENTS = 4096  # Of an array.
 _SEQUENCES = (list, set, frozenset, collections.deque)
@@ -26,6 +27,7 @@ class Table:
         self.identity = id(value)
         self.content = content_of(value)
         self.is_module = isinstance(value, torch.nn.Module)
+        self.is_short = type(value) in (list, tuple, dict) and len(value) <= FEW_OBJECTS
         self.copy: Any = None
         if self.content is not None:
             with contextlib.suppress(Exception), active.unfollowed():  # `sys.version_info` refuses.

@@ -1,4 +1,4 @@
-"""Tells a counter from other integers, by how it moves from one visit to the next."""
+"""Tells a counter from other numbers, by how it moves from one visit to the next."""
 
 from typing import Any
 
@@ -14,20 +14,20 @@ class Trend:
     def __init__(self) -> None:
         self._last: Any = None
         self._seen_at = -1
-        self._stride = 0  # Its first change.
+        self._stride: float = 0  # Its first change.
         self._moves = 0  # Its changes in that direction.
         self._moves_within = self._turns_within = self._uneven_within = -1
 
     def observe(self, value: Any, clock: int) -> None:
         last, self._last = self._last, value
         seen_at, self._seen_at = self._seen_at, clock
-        if type(value) is not int or type(last) is not int or value == last:
+        if type(value) not in (int, float) or type(last) is not type(value) or value == last:
             return
         depth, stride = active.depth_since(seen_at), value - last
         self._stride = self._stride or stride
-        if stride not in (self._stride, clock - seen_at):
+        if type(value) is float or stride not in (self._stride, clock - seen_at):
             self._uneven_within = max(self._uneven_within, depth)
-        if stride * self._stride < 0:
+        if not stride * self._stride > 0:  # Or it is NaN.
             self._turns_within = max(self._turns_within, depth)
         else:
             self._moves += 1
@@ -37,6 +37,6 @@ class Trend:
         return self._moves >= fewest_moves and self._turns_within < depth <= self._moves_within
 
     def is_even(self, depth: int) -> bool:
-        """Whether it always changes by the same amount, or by one for each iteration that ran. A
+        """Whether it is an integer that always changes alike, or by one for each iteration run. A
         skip breaks that for a counter that memfit advances, but not for one that falls behind."""
         return self.is_monotonic(depth) and self._uneven_within < depth

@@ -31,7 +31,7 @@ class Expressions:
         # Parts of slices that get formulas of their own, as a forecast may not have what is cut.
         self._lengths: set[ast.AST] = set()
         self._is_users = is_users
-        self._items = Items(register, self.plain, lambda node: self.test(node, Arms()))
+        self._items = Items(register, self)
 
     def plain(self, node: ast.expr) -> ast.expr:
         """Returns `node` itself if there is nothing to probe in it."""
@@ -98,11 +98,16 @@ class Expressions:
         return ast.copy_location(ast.IfExp(self.test(node.test, arms), *probed), node)
 
     def _arm(self, node: ast.expr, arms: Arms, is_size: bool = False) -> ast.expr:
-        """Probes what a test in an expression controls. It may count as a line of its own."""
+        return self.controlled(node, self.plain(node), arms, is_size)
+
+    def controlled(
+        self, node: ast.expr, probed: ast.expr, arms: Arms, is_size: bool = False
+    ) -> ast.expr:
+        """Marks what a test in an expression controls. It may count as a line of its own."""
         if not self._is_users or not (is_size or device_use.could_use_device(node)):
-            return self.plain(node)
+            return probed
         arms.lines.append(line := self._line(node))
-        return ast.copy_location(call("reached", NUMBERS[line], self.plain(node)), node)
+        return ast.copy_location(call("reached", NUMBERS[line], probed), node)
 
     def per_item(self, node: ast.expr) -> ast.expr:
         """Probes a comprehension, or the body of a lambda that is handed to other code."""

@@ -5,36 +5,44 @@ count only once loops/relevance.py finds a counter in them, and the other items 
 """
 
 import ast
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..loops.sites import Formula, PerItem
+from ..loops.sites import Arms, Formula, PerItem
 from . import shapes
 
-Probe = Callable[[ast.expr], ast.expr]
+if TYPE_CHECKING:
+    from .expressions import Expressions
 
 
 class Items:
-    def __init__(self, register: Callable[[Any], int], plain: Probe, test: Probe) -> None:
+    def __init__(self, register: Callable[[Any], int], expressions: "Expressions") -> None:
         self.open: list[PerItem] = []  # The expressions that are being probed, outermost first.
-        self._register, self._plain, self._test = register, plain, test
+        self._register, self._expressions = register, expressions
 
     def add(self, site: Formula) -> None:
         site.is_per_item = bool(self.open)
         for part in self.open:
             part.formulas.append(site)
 
-    def probed(self, node: Any) -> Any:
-        if isinstance(node, ast.comprehension):
-            tests = [self._gated(test, self._test) for test in node.ifs]
-            source = self.probed(node.iter)
-            is_same = source is node.iter and tests == node.ifs
-            return node if is_same else shapes.changed(node, iter=source, ifs=tests)
-        if isinstance(node, shapes.COMPREHENSIONS):
-            return shapes.mapped(node, self.probed)
-        return self._gated(node, self._plain)
+    def probed(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, shapes.COMPREHENSIONS):
+            return self._gated(node, self._expressions.plain)
+        arms, is_filtered = Arms(), any(clause.ifs for clause in node.generators)
+        test = functools.partial(self._expressions.test, arms=arms)
 
-    def _gated(self, node: ast.expr, probe: Probe) -> ast.expr:
+        def visit(part: Any) -> Any:
+            if not isinstance(part, ast.comprehension):
+                probed = self.probed(part)
+                return self._expressions.controlled(part, probed, arms) if is_filtered else probed
+            source, tests = self.probed(part.iter), [self._gated(each, test) for each in part.ifs]
+            is_same = source is part.iter and tests == part.ifs
+            return part if is_same else shapes.changed(part, iter=source, ifs=tests)
+
+        return shapes.mapped(node, visit)
+
+    def _gated(self, node: ast.expr, probe: Callable[[ast.expr], ast.expr]) -> ast.expr:
         self.open.append(part := PerItem())
         probed = probe(node)
         self.open.pop()

@@ -98,6 +98,8 @@ def variable(node: ast.expr) -> Operand | None:
 def is_literal(node: ast.expr) -> bool:
     if isinstance(node, ast.Tuple | ast.List | ast.Set):
         return all(map(is_literal, node.elts))
+    if isinstance(node, ast.Dict):
+        return not node.keys
     return isinstance(node, ast.Constant) and isinstance(node.value, int | float | str | None)
 
 

@@ -157,8 +157,8 @@ for epoch in range(1000):
         "at == phase and epoch == 7", "[(9, large)]", "epoch, phase = divmod(step, 10_000)"
     ),
     "items_that_count": each_step(
-        "train()\ntimers[0].start += 1\n[large() for t in timers if t.start == t.rows]",
-        "timers = [Stage(0, AT)]",
+        "train()\ntimers[1].start += 1\n[large() for t in timers if t.start == t.rows]",
+        "timers = [Stage(0, -1), Stage(0, AT)]",
     ),
     "filtered_events": each_step(
         "train()\nfor _, event in filter(lambda e: e[0] == step, events):\n    event()",
@@ -183,6 +183,14 @@ for epoch in range(1000):
         f"left = {_COUNTDOWN}\ntrain(heads[left].rows)",
         "heads = torch.nn.ModuleList(torch.nn.Identity() for _ in range(10))\n"
         "for n, head in enumerate(heads):\n    head.rows = BIG if n == 2 else 4",
+    ),
+    "first_event": each_step(
+        "train()\nfor event in (e for at, e in events if at in (step, -1)):\n event()\n break",
+        "events = [(AT, large), (-1, nothing)]",
+    ),
+    "overrides": each_step("train(**table.get(step, {}))", "table = {AT: dict(rows=BIG)}"),
+    "field_of_a_stage": size(
+        "plan[step // 10_000].rows", "plan = [Stage(0, BIG if n == 7 else 4) for n in range(10)]"
     ),
     "field_of_a_record": """
 plan = [Stage(0, 4)] * 700 + [Stage(0, BIG)] + [Stage(0, 4)] * 299

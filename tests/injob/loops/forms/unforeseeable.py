@@ -173,6 +173,16 @@ for epoch in range(STEPS):
         "at == step", "[(-n, nothing) for n in range(1, 300)] + [(AT, large)]"
     ),
     "events_by_a_library": events("fnmatch.fnmatch(str(step), at)", "[('70007', large)]"),
+    "events_by_shares": each_step(
+        "train()\n[large() for share in [step / at for at in ends] if 1 <= share < 1.0001]",
+        "ends = [10**9 + n for n in range(20)] + [AT]",
+    ),
+    "events_beside_a_constant_one": events(
+        "at is None or fnmatch.fnmatch(str(step), at)", "[(None, nothing), ('70007', large)]"
+    ),
+    "object_as_default": size(
+        "table.get(step, default).rows", "table, default = {AT: Stage(0, BIG)}, Stage(0, 4)"
+    ),
     "events_by_a_tensor": events("at == now", first="now = torch.tensor(step)"),
     "events_by_the_rate": events(
         "at < rate < 2 * at",
