@@ -2,7 +2,7 @@
 
 docs/internals/loops.md describes the method. The probes that `rewriting` puts into the job's code
 report to `probes`. `paths` learns from them how an iteration depends on the loop's counters,
-`forecast` turns that into a function, and `skipping` runs it in place of the iterations that
+`forecast` turns that into a function, and `stretch` runs it in place of the iterations that
 src/recorder/loops/ lets it skip.
 """
 

@@ -78,7 +78,7 @@ class Cursor:
         frame: types.FrameType,
     ) -> None:
         has_counter = functools.partial(self._has_counter, site, pushed, loads)
-        if site.is_per_item and not has_counter():
+        if site.per_item and not has_counter():
             return
         result, origins = as_result(given), self._origins(site, loads, given)
         is_test_of_tensor = result is TENSOR and site.is_tested and site.is_users
@@ -151,12 +151,12 @@ class Cursor:
         """Returns whether the probes have seen how the result came about, and its node if any."""
         assert site.computes is not None
         has_counter = functools.partial(self._has_counter, site, pushed, loads)
-        if site.is_per_item and not has_counter():
-            return True, None
         count = sum(1 + operand.has_owner for operand in site.operands if not operand.text)
         is_traced = Cursor.events > (pushed[count] if len(pushed) > count else events)
         calls_probed_code = is_traced and len(pushed) > count
         is_known = is_traced or not site.computes.has_state
+        if site.per_item and not has_counter():
+            return is_known, None
         result, content = as_result(given), content_of(given)
         reads_data = site.computes.loads_file or (
             (site.computes.receives or site.computes.takes_entry) and inputs.holds_arrays(given)
@@ -180,9 +180,8 @@ class Cursor:
                 return is_known, None
         node = self.node.after.get((self._outcome, site))
         before = [fit.value for fit in node.fits] if node else values
-        if (
-            node := self._visit(site, operands, result, given, has_counter, is_repeatable)
-        ) is not None:
+        node = self._visit(site, operands, result, given, has_counter, is_repeatable)
+        if node is not None:
             index = self._variables.values[self._tree.index]
             is_new = before != values or (site.computes.receives and node.visits > 1)
             node.changes += is_new
@@ -218,8 +217,7 @@ class Cursor:
             fit.is_blind, fit.computation = operand.is_blind, operand.computation
         node.follows_counter = (
             site.is_update
-            or site.is_per_item
-            or bool(node.origins)
+            or bool(site.per_item or node.origins)
             or any(operand.is_rate for operand in site.operands)
             or any(fit.follows_counter(self._variables) for fit in node.fits)
         )

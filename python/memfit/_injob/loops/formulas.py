@@ -212,7 +212,7 @@ class Formulas:
             return
         is_test_of_tensor = site.is_tested and node.result is TENSOR
         if node.outcome is not None or type(node.result) is bool or is_test_of_tensor:
-            is_open = len(site.outcomes) < 2 or self._code.is_search or site.is_per_item
+            is_open = len(site.outcomes) < 2 or self._code.is_search or bool(site.per_item)
             stops_early = site.arms.only_leaves is self._loop
             stops_early &= doubt.conditions is Conditions.NEVER_HOLD
             is_hidden = is_open and not site.arms.only_logs and not stops_early

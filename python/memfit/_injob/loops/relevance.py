@@ -1,13 +1,15 @@
 """Decides which visits to a formula go into a loop's tree.
 
 Those that depend on the data or on an object, or that come for each layer, would make new paths or
-cast doubt for nothing. They stay out unless a counter is among their operands.
+cast doubt for nothing. They stay out unless a counter is among their operands, or they guard a
+line that has not run.
 """
 
 import collections
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from . import coverage
 from .carriers import Load
 from .operands import OTHER, TENSOR, Fit, Outcome
 from .sites import Formula
@@ -75,6 +77,7 @@ class Relevance:
             any(fit.follows_counter(variables) for fit in telling)
             or any(call is not None and call.follows_counter for call in calls)
             or any(operand.is_rate for operand in site.operands)
+            or (site.per_item is not None and bool(coverage.missing(site.per_item.arms.lines)))
         )
         if counts or visit + 1 == FEW_VISITS:
             self.verdicts[site] = counts

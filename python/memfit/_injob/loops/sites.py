@@ -76,7 +76,7 @@ class Formula:
     is_lookup: bool = False  # Its result may be anything, as that of indexing may.
     compares: bool = False  # It holds a comparison, as `x[lengths < limit]` does.
     selects: bool = False  # A mask in it decides a shape.
-    is_per_item: bool = False  # It is in a comprehension or a lambda. See rewriting/items.py.
+    per_item: "PerItem | None" = None  # What it is part of, in a comprehension or a lambda.
     target: Operand | None = None  # Where the result is stored.
     is_update: bool = False  # As in `step += 1`. The probe sees only the right-hand side.
     arms: Arms = field(default_factory=Arms)
@@ -88,6 +88,7 @@ class Formula:
 class PerItem:
     """An expression that a comprehension or a lambda works out for each item."""
 
+    arms: Arms  # What it controls, if it is a condition.
     formulas: list[Formula] = field(default_factory=list)
 
 

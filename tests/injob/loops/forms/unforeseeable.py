@@ -183,6 +183,9 @@ for epoch in range(STEPS):
     "object_as_default": size(
         "table.get(step, default).rows", "table, default = {AT: Stage(0, BIG)}, Stage(0, 4)"
     ),
+    "events_by_a_librarys_state": events(
+        "ring.__getitem__(0)", first="ring.rotate(-1)", before=_RING
+    ),
     "events_by_a_tensor": events("at == now", first="now = torch.tensor(step)"),
     "events_by_the_rate": events(
         "at < rate < 2 * at",
