@@ -7,14 +7,16 @@ import pytest
 from injob.loops import scripts
 
 SEEDS = range(*map(int, os.environ.get("MEMFIT_TEST_SEEDS", "0:3").split(":")))
+LOSES_A_SOURCE = 408  # An inner loop rules out the last variable that an operand could copy.
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, LOSES_A_SOURCE}))
 def test_skipping_changes_neither_the_verdict_nor_the_peak(project, seed):
     source, card = scripts.script(seed), project.card(12)
     whole = project.predict(source, "--steps", "all", gpu=card)
     assert whole.report["verdict"] in ("fits", "oom"), whole.stderr
     default = project.predict(source, gpu=card).expect(whole.report["verdict"])
+    assert not default.report["coverage"]["skipping_failed"], default.stderr
     if whole.report["verdict"] == "fits":
         assert default.report["coverage"]["complete"], default.stderr
         assert default.report["steps"] == whole.report["steps"]

@@ -164,6 +164,7 @@ class Fit:
         has not changed, then the slot says nothing of it."""
         if self._seen_at >= since and not self.varies(depth):
             self.copies.discard(slot)
+            self._is_confirmed &= bool(self.copies or self.offsets)
 
     def is_its_variable(self, depth: int, variables: Variables) -> bool:
         """Whether the probes see every store to the variable that it names."""
