@@ -8,9 +8,10 @@ from injob.loops import scripts
 
 SEEDS = range(*map(int, os.environ.get("MEMFIT_TEST_SEEDS", "0:3").split(":")))
 LOSES_A_SOURCE = 408  # An inner loop rules out the last variable that an operand could copy.
+MEETS_THE_LARGEST_LATE = 429  # An evaluation falls on the largest batch only in a later epoch.
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, LOSES_A_SOURCE}))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, LOSES_A_SOURCE, MEETS_THE_LARGEST_LATE}))
 def test_skipping_changes_neither_the_verdict_nor_the_peak(project, seed):
     source, card = scripts.script(seed), project.card(12)
     whole = project.predict(source, "--steps", "all", gpu=card)

@@ -40,6 +40,8 @@ class _Compiler:
         self._fewest_visits = 0.0  # For a node of this tree to be common.
         self._preferred: set[Node] = set()
         self._foresees_exit = False
+        self._tree: Tree | None = None  # The one that is being written.
+        self._drifts = False  # Each execution of a nested loop may take this arm at other items.
 
     def write(self, tree: Tree) -> Forecast:
         self._code.moving.update(tree.item.values)
@@ -50,6 +52,7 @@ class _Compiler:
 
     def _function(self, tree: Tree, start: str | None = None) -> list[str]:
         outer = self._code.lines, self._code.indent, self._fewest_visits, self._code.is_search
+        around, self._tree, self._drifts = (self._tree, self._drifts), tree, False
         self._code.is_search = self._code.is_nested and tree.root.site.only_tests
         visits = sum(node.visits for node in tree.root.after.values())
         self._fewest_visits = visits / 4 if self._code.is_common else math.inf
@@ -66,6 +69,7 @@ class _Compiler:
         if tree.relevance.overflowing:
             self._code.found.conditions = Conditions.HIDDEN_SIZES
         self._code.lines, self._code.indent, self._fewest_visits, self._code.is_search = outer
+        self._tree, self._drifts = around
         return own
 
     def _likeliest(self, nodes: list[Node]) -> Node | None:
@@ -125,12 +129,18 @@ class _Compiler:
             test, holds, fails = f"not ({test})", fails, holds
         self._code.emit(f"if {test}:")
         self._code.indent += " "
+        drifts = self._drifts
+        self._drifts |= self._code.is_nested and self._code.advances(test)
         self._follow(holds, taint)
+        self._drifts = drifts
         self._code.indent = self._code.indent[:-1]
         self._foresees_exit |= any(n is not None and _only_exits(n) for n in (holds, fails))
         return fails
 
     def _end(self, node: Node) -> None:
+        if self._drifts and self._tree and self._tree.pairings.is_open(node):
+            self._code.emit("return 0")
+            return
         if node.steps:
             self._code.emit(f"s[{STEPS}] += {node.steps}")
         if self._code.is_nested and node.works and node.site is END:

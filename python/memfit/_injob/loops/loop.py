@@ -236,6 +236,7 @@ class Loop:
         self._steps_before = rule.steps()
         self._before = rule.calls(), rule.activity(), rule.collectives(), coverage.lines_reached
         self.rule.begin()
+        self._peak_before = self.rule.peak()
         self._is_running = True
         active.trace(True)
 
@@ -294,6 +295,10 @@ class Loop:
             self.ceiling.is_trusted,
             self._is_blind,
         )
+        if tells and self.site.is_users:
+            has_risen = self.rule.peak() > self._peak_before
+            made = rule.calls() - calls
+            self.tree.pairings.note(node, ordered, self.previous_sizes, made, has_risen)
         if tells and not self.site.is_users:
             self.ceiling.note(sizes, path == self.previous, is_new)
         if is_new:

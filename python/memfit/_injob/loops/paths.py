@@ -6,6 +6,7 @@ from typing import Any
 from . import collecting, draws, inputs
 from .carriers import Inflow, Origins
 from .operands import Fit
+from .pairings import Pairings
 from .relevance import Relevance
 from .sites import Formula, LoopSite
 from .trends import Trend
@@ -63,6 +64,7 @@ class Tree:
         self.last_paths: collections.deque[set[Node]] = collections.deque(maxlen=2)
         self.inflows: dict[tuple[Formula, int], Inflow] = {}  # By site and visit.
         self.relevance = Relevance(variables)
+        self.pairings = Pairings()
         self.is_idle = False  # It did too much on the host to be traced to its end.
 
 
