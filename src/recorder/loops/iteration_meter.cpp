@@ -25,7 +25,10 @@ void IterationMeter::allocated(const record::Allocation& block) {
   devices_[block.stack] = block.device;
   live_ += size;
   on_device_.at(block.device) += size;
+  peak_ = std::max(peak_, live_);
+  has_several_devices_ = has_several_devices_ || on_device_.at(block.device) != live_;
   for (Open& open : open_) {
+    open.seen.footprint.allocated(block.stack, size, requests_ - 1, live_);
     open.own += size;
     open.seen.own_peak = std::max(open.seen.own_peak, open.own);
     open.seen.fullest = std::max(open.seen.fullest, on_device_.at(block.device));
@@ -54,7 +57,9 @@ std::optional<std::uint32_t> IterationMeter::freed(Address address) {
   live_ -= block.size;
   on_device_.at(block.device) -= block.size;
   for (Open& open : open_) {
-    open.own -= block.number >= open.first_own ? block.size : 0;
+    const bool is_own = block.number >= open.first_own;
+    open.own -= is_own ? block.size : 0;
+    open.seen.footprint.freed(block.stack, block.size, requests_, is_own);
   }
   const auto projection = projections_.find(block.stack);
   if (projection == projections_.end() ||
@@ -93,9 +98,13 @@ void IterationMeter::begin(bool is_iteration) {
       open_.back().collected_then == collected_) {
     open.first_own = open_.back().inner_ended_at;
     for (const auto& [address, block] : blocks_) {
-      open.own += block.number >= open.first_own ? block.size : 0;
+      if (block.number >= open.first_own) {
+        open.own += block.size;
+        open.seen.footprint.allocated(block.stack, block.size, requests_, live_);
+      }
     }
   }
+  open.seen.footprint.floor = live_ - open.own;
   open_.push_back(std::move(open));
 }
 

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "recorder/loops/footprint.hpp"
 #include "recording/records.hpp"
 
 namespace memfit::loops {
@@ -38,6 +39,7 @@ struct Iteration {
   bool reserve_rose = false;
   Level start;  // These two leave out collected blocks.
   Level end;
+  Footprint footprint;
 };
 
 /// Measures the iterations of the loops that are running, which nest.
@@ -69,6 +71,8 @@ class IterationMeter {
 
   [[nodiscard]] Bytes projected(std::uint32_t device) const;
   [[nodiscard]] Bytes live() const { return live_; }
+  /// The most that has been live. 0 with several devices, whose sum says nothing of each.
+  [[nodiscard]] Bytes peak_of_only_device() const { return has_several_devices_ ? 0 : peak_; }
   [[nodiscard]] Bytes most_reserved() const;
   /// Rises with every request and call.
   [[nodiscard]] std::uint64_t activity() const { return requests_ + calls_; }
@@ -111,10 +115,12 @@ class IterationMeter {
   std::array<Bytes, kMaxDevices> peak_reserved_{};
   std::array<Bytes, kMaxDevices> reserved_{};
   Bytes live_ = 0;
+  Bytes peak_ = 0;
   Bytes collected_ = 0;
   std::uint64_t requests_ = 0;
   std::uint64_t calls_ = 0;
   StackId last_collected_ = 0;
+  bool has_several_devices_ = false;
 };
 
 }  // namespace memfit::loops

@@ -15,16 +15,6 @@ constexpr int kRisesOfAnIndex = 2;
 
 bool clearly_more(Bytes first, Bytes second) { return first > second + second / kAlike; }
 
-std::int64_t value_of(const Sizes& sizes, std::uint64_t key) {
-  const auto found = sizes.find(key);
-  return found == sizes.end() ? 0 : found->second;
-}
-
-bool no_larger(const Sizes& first, const Sizes& second) {
-  return std::ranges::all_of(
-      first, [&](const auto& entry) { return entry.second <= value_of(second, entry.first); });
-}
-
 }  // namespace
 
 void SizeHistory::add(std::uint64_t index, const Sizes& sizes, const Sizes* previous,
@@ -46,36 +36,19 @@ void SizeHistory::add(std::uint64_t index, const Sizes& sizes, const Sizes* prev
     range.rises += value > range.most || value < range.least ? 1 : 0;
     range.least = std::min(range.least, value);
     range.most = std::max(range.most, value);
-    const Pair pair{previous == nullptr ? 0 : static_cast<double>(value_of(*previous, key)),
-                    static_cast<double>(value)};
+    const SizePair pair{previous == nullptr ? 0 : static_cast<double>(value_of(*previous, key)),
+                        static_cast<double>(value)};
     if (!within_hull(range.pairs, pair)) {
-      std::erase_if(range.pairs, [&](Pair old) { return within_hull({pair}, old); });
+      std::erase_if(range.pairs, [&](SizePair old) { return within_hull({pair}, old); });
       range.pairs.push_back(pair);
     }
   }
+  joint_.add(sizes, seen.footprint, seen.peak);
   ++count_;
   runs_.push_back(run);
   if (runs_.size() > kRunsKept) {
     runs_.pop_front();
   }
-}
-
-// Memory is convex in the two sizes, so it is greatest at a corner of their upper hull.
-bool SizeHistory::within_hull(const std::vector<Pair>& pairs, Pair pair) {
-  for (const Pair right : pairs) {
-    if (right.previous < pair.previous) {
-      continue;
-    }
-    const auto passes_above = [&](Pair left) {
-      return left.previous < pair.previous &&
-             (pair.own - left.own) * (right.previous - left.previous) <=
-                 (right.own - left.own) * (pair.previous - left.previous);
-    };
-    if (right.own >= pair.own || std::ranges::any_of(pairs, passes_above)) {
-      return true;
-    }
-  }
-  return false;
 }
 
 Novelty SizeHistory::novelty(const Sizes& sizes, const Sizes& previous) const {
@@ -99,7 +72,8 @@ Novelty SizeHistory::novelty(const Sizes& sizes, const Sizes& previous) const {
       found = std::max(found, Novelty::after_previous);
     }
   }
-  return found;
+  return found < Novelty::slightly_larger && joint_.are_new(sizes) ? Novelty::slightly_larger
+                                                                   : found;
 }
 
 bool SizeHistory::is_ordinary(const Sizes& sizes) const {

@@ -5,17 +5,12 @@
 #include <map>
 #include <vector>
 
+#include "recorder/loops/hull.hpp"
 #include "recorder/loops/iteration_meter.hpp"
+#include "recorder/loops/joint_sizes.hpp"
+#include "recorder/loops/sizes.hpp"
 
 namespace memfit::loops {
-
-/// The numbers that may decide how much an iteration allocates, by where they come from. An odd key
-/// is a length or a dimension of its input. An even key is any other integer, such as one that the
-/// job computes from its step, and is often no size at all.
-using Sizes = std::map<std::uint64_t, std::int64_t>;
-
-/// A difference too small to matter: one part in this many of the peak.
-inline constexpr Bytes kNegligible = 1000;
 
 /// How an iteration's input sizes compare with those already run on the same path.
 enum class Novelty : std::uint8_t {
@@ -44,6 +39,8 @@ class SizeHistory {
   [[nodiscard]] bool noisy() const { return noisy_; }
   /// A run needed clearly more than a later one whose input was no smaller.
   [[nodiscard]] bool unexplained() const { return unexplained_; }
+  /// The need follows several sizes, so the largest of each is not enough to go by.
+  [[nodiscard]] bool has_joint_sizes() const { return joint_.are_needed(); }
   /// By how much the need rises with each iteration, apart from the inputs. 0 if it does not.
   [[nodiscard]] double trend() const;
   /// Whether what the previous iteration left behind varies, and is still there at the peak.
@@ -58,21 +55,16 @@ class SizeHistory {
     Bytes peak = 0;
     Bytes inherited = 0;
   };
-  struct Pair {
-    double previous = 0;
-    double own = 0;
-  };
   struct Range {
     std::int64_t least = 0;
     std::int64_t most = 0;
     int rises = 0;
-    std::vector<Pair> pairs;  // Those that were the largest so far.
+    std::vector<SizePair> pairs;  // The previous input and its own, where largest so far.
   };
-
-  static bool within_hull(const std::vector<Pair>& pairs, Pair pair);
 
   std::deque<Run> runs_;  // The latest.
   std::map<std::uint64_t, Range> ranges_;
+  JointSizes joint_;
   std::size_t count_ = 0;
   bool uniform_ = true;
   bool noisy_ = false;

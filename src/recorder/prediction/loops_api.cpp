@@ -4,6 +4,7 @@
 #include <chrono>
 #include <span>
 
+#include "recorder/loops/pairings.hpp"
 #include "recorder/loops/skip_rule.hpp"
 #include "recorder/prediction/engine.hpp"
 #include "recorder/prediction/host_projection.hpp"
@@ -22,6 +23,7 @@ std::int64_t calls() {
 /// One execution of a loop statement.
 struct Loop {
   StackId stack = 0;
+  loops::Pairings* pairings = nullptr;  // Only for a loop inside another.
   loops::SkipRule rule{engine::room()};
   loops::Patience::Standing standing;
   Clock::time_point began;  // When the current iteration began.
@@ -112,11 +114,27 @@ MEMFIT_EXPORT void memfit_stop_endless(StackId stack) try {
 }
 MEMFIT_CATCH()
 
+MEMFIT_EXPORT loops::Pairings* memfit_pairings_open() try { return new loops::Pairings; }
+MEMFIT_CATCH({})
+
+MEMFIT_EXPORT void memfit_pairings_close(loops::Pairings* pairings) try { delete pairings; }
+MEMFIT_CATCH()
+
+/// `drifts` tells that each execution of the loop may take this path at other indices.
+MEMFIT_EXPORT bool memfit_pairing_is_open(const loops::Pairings* pairings, std::uint64_t end,
+                                          bool drifts) try {
+  return (drifts || pairings->is_shuffled()) &&
+         pairings->is_open(end, watcher().with_meter([](IterationMeter& meter) {
+           return meter.peak_of_only_device();
+         }));
+}
+MEMFIT_CATCH(true)
+
 // What a loop does between its iterations, such as fetching, is kept out of the signature of the
 // iteration around it.
-MEMFIT_EXPORT Loop* memfit_loop_open(StackId stack) try {
+MEMFIT_EXPORT Loop* memfit_loop_open(StackId stack, loops::Pairings* pairings) try {
   watcher().with_meter([](IterationMeter& meter) { meter.begin(); });
-  return new Loop{stack};
+  return new Loop{stack, pairings};
 }
 MEMFIT_CATCH({})
 
@@ -136,11 +154,12 @@ MEMFIT_EXPORT void memfit_iteration_begin(Loop* loop) try {
 }
 MEMFIT_CATCH()
 
-/// `path` is 0 for an iteration that is no basis for skipping others, as when it raised.
+/// `path` is 0 for an iteration that is no basis for skipping others, as when it raised. `end`
+/// numbers the path apart from those of its nested loops, for the loop's pairings.
 MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::Path previous,
-                                        loops::Path path, const std::int64_t* sizes,
-                                        std::size_t count, bool ran_new_code, bool trusted,
-                                        bool blind) try {
+                                        loops::Path path, std::uint64_t end,
+                                        const std::int64_t* sizes, std::size_t count,
+                                        bool ran_new_code, bool trusted, bool blind) try {
   const bool tells = path != 0;
   auto [seen, live] = watcher().with_meter(
       [&](IterationMeter& meter) { return std::pair(meter.end(tells), meter.live()); });
@@ -150,8 +169,12 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
   }
   // A lagging cache rises until the card is full if the host never waits, as in a pipeline's stage.
   seen.reserve_rose = seen.reserve_rose && !engine::settings().lagging_events;
-  loop->rule.ran({index, previous, path, sizes_from(sizes, count), ran_new_code, trusted, blind},
-                 seen);
+  const loops::Turn turn{index,        previous, path, sizes_from(sizes, count),
+                         ran_new_code, trusted,  blind};
+  loop->rule.ran(turn, seen);
+  if (loop->pairings != nullptr) {
+    loop->pairings->ran(index, end, turn.sizes, seen.footprint);
+  }
   loops::Patience::Standing& standing = loop->standing;
   standing.last_seconds = std::chrono::duration<double>(Clock::now() - loop->began).count();
   // The first iterations set things up, so later ones weigh more.
@@ -200,6 +223,11 @@ MEMFIT_CATCH({})
 
 MEMFIT_EXPORT bool memfit_loop_varied(const Loop* loop) try { return loop->rule.varied(); }
 MEMFIT_CATCH({})
+
+MEMFIT_EXPORT bool memfit_loop_has_joint_sizes(const Loop* loop) try {
+  return loop->rule.has_joint_sizes();
+}
+MEMFIT_CATCH(true)
 
 /// The skipped iterations would have kept `allocated` bytes that the job's Python allocates for
 /// them, `collected` bytes in lists that it does not, and `projected` bytes elsewhere.

@@ -123,4 +123,7 @@ def _stage(choose, step, total):
             f"print({step}, output.sum().item())",
         ]
     )
+    if every % 3 == 1:  # No new draw, so that the tests' fixed seeds keep their scripts.
+        temporaries = [f"torch.empty({20 * every}, 16384, device='cuda')", "output.repeat(3, 1)"]
+        work = temporaries[at % 2]
     return [f"if {condition}:", "    " + work]

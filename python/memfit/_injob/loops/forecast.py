@@ -41,7 +41,7 @@ class _Compiler:
         self._preferred: set[Node] = set()
         self._foresees_exit = False
         self._tree: Tree | None = None  # The one that is being written.
-        self._drifts = False  # Each execution of a nested loop may take this arm at other items.
+        self._drifts = False  # Each execution of a nested loop may take this path at other items.
 
     def write(self, tree: Tree) -> Forecast:
         self._code.moving.update(tree.item.values)
@@ -129,8 +129,8 @@ class _Compiler:
             test, holds, fails = f"not ({test})", fails, holds
         self._code.emit(f"if {test}:")
         self._code.indent += " "
-        drifts = self._drifts
         self._drifts |= self._code.is_nested and self._code.advances(test)
+        drifts = self._drifts
         self._follow(holds, taint)
         self._drifts = drifts
         self._code.indent = self._code.indent[:-1]
@@ -138,7 +138,8 @@ class _Compiler:
         return fails
 
     def _end(self, node: Node) -> None:
-        if self._drifts and self._tree and self._tree.pairings.is_open(node):
+        tree = self._tree
+        if self._code.is_nested and tree and tree.pairings.is_open(node.number, self._drifts):
             self._code.emit("return 0")
             return
         if node.steps:

@@ -186,7 +186,7 @@ class Loop:
         self._steps_at_start = self._steps_before = rule.steps()
         if SKIPS:
             self._connect()
-            self.rule = rule.Rule(self.stack)
+            self.rule = rule.Rule(self.stack, self.tree.pairings if self._parent else None)
         active.loops.append(self)
         active.trace(False)
         self._is_open, self._is_running = True, False
@@ -236,7 +236,6 @@ class Loop:
         self._steps_before = rule.steps()
         self._before = rule.calls(), rule.activity(), rule.collectives(), coverage.lines_reached
         self.rule.begin()
-        self._peak_before = self.rule.peak()
         self._is_running = True
         active.trace(True)
 
@@ -286,19 +285,8 @@ class Loop:
         ordered = tuple(sorted(sizes.items()))
         is_new = coverage.lines_reached != lines or self.cursor.has_new_store
         tells = how is END and self._idle == 0
-        self.rule.end(
-            self.index,
-            self.previous,
-            path * tells,
-            ordered,
-            is_new,
-            self.ceiling.is_trusted,
-            self._is_blind,
-        )
-        if tells and self.site.is_users:
-            has_risen = self.rule.peak() > self._peak_before
-            made = rule.calls() - calls
-            self.tree.pairings.note(node, ordered, self.previous_sizes, made, has_risen)
+        paths = self.previous, path * tells, node.number
+        self.rule.end(self.index, paths, ordered, is_new, self.ceiling.is_trusted, self._is_blind)
         if tells and not self.site.is_users:
             self.ceiling.note(sizes, path == self.previous, is_new)
         if is_new:

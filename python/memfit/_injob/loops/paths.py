@@ -6,8 +6,8 @@ from typing import Any
 from . import collecting, draws, inputs
 from .carriers import Inflow, Origins
 from .operands import Fit
-from .pairings import Pairings
 from .relevance import Relevance
+from .rule import Pairings
 from .sites import Formula, LoopSite
 from .trends import Trend
 from .variables import Variables

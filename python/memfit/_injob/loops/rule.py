@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import weakref
 from ctypes import c_bool, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -53,16 +54,20 @@ has_ample_room = declare("has_ample_room", c_bool, c_uint64)
 skipped_tokens = declare("skipped_tokens", None, c_uint64)
 agree = declare("agree_to_skip", c_uint64, c_uint64, c_uint64, keeps_gil=False)
 _nccl_calls = declare("nccl_calls", c_uint64)
-_open = declare("loop_open", c_void_p, c_uint32)
+_open_pairings = declare("pairings_open", c_void_p)
+_close_pairings = declare("pairings_close", None, c_void_p)
+_pairing_is_open = declare("pairing_is_open", c_bool, c_void_p, c_uint64, c_bool)
+_open = declare("loop_open", c_void_p, c_uint32, c_void_p)
 _close = declare("loop_close", None, c_void_p)
 _begin = declare("iteration_begin", None, c_void_p)
-_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 3, c_void_p, c_size_t, *[c_bool] * 3)
+_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 4, c_void_p, c_size_t, *[c_bool] * 3)
 _ready = declare("loop_ready", c_bool, c_void_p, c_int64, c_int)
 _judge = declare("loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2)
 _growth = declare("loop_growth", c_int64, c_void_p, c_uint64, c_uint64, c_void_p)
 _stretch = declare("loop_stretch", None, c_void_p, c_bool, c_void_p)
 _peak = declare("loop_peak", c_uint64, c_void_p)
 _varied = declare("loop_varied", c_bool, c_void_p)
+_has_joint_sizes = declare("loop_has_joint_sizes", c_bool, c_void_p)
 _skipped = declare("loop_skipped", None, c_void_p, c_uint64, c_uint64, *[c_int64] * 3, c_void_p)
 
 
@@ -78,11 +83,25 @@ def collectives() -> int:
     return int(_nccl_calls()) + c10d.gloo_collectives()
 
 
+class Pairings:
+    """For all executions of a loop inside another. See src/recorder/loops/pairings.hpp."""
+
+    def __init__(self) -> None:
+        self.handle = _open_pairings()
+        self.have_been_open = False
+        weakref.finalize(self, _close_pairings, self.handle).atexit = False
+
+    def is_open(self, number: int, drifts: bool) -> bool:
+        is_open = bool(_pairing_is_open(self.handle, number, drifts))
+        self.have_been_open |= is_open
+        return is_open
+
+
 class Rule:
     """For one execution of a loop. A path is any positive integer, and 0 is none."""
 
-    def __init__(self, stack: int) -> None:
-        self._handle = _open(stack)
+    def __init__(self, stack: int, pairings: Pairings | None) -> None:
+        self._handle = _open(stack, pairings and pairings.handle)
         self._numbers = {0: 0}
 
     def close(self) -> None:
@@ -91,9 +110,11 @@ class Rule:
     def begin(self) -> None:
         _begin(self._handle)
 
-    def end(self, index: int, previous: int, path: int, sizes: Sizes, *flags: bool) -> None:
-        """Records an iteration that ran. `flags` are the booleans of the C++ `Turn`."""
-        _end(self._handle, index, *self._pair(previous, path), *_array(sizes), *flags)
+    def end(self, index: int, paths: tuple[int, int, int], sizes: Sizes, *flags: bool) -> None:
+        """Records an iteration that ran. `paths` are the previous one, its own, and the number of
+        its own. `flags` are the booleans of the C++ `Turn`."""
+        previous, path, number = paths
+        _end(self._handle, index, *self._pair(previous, path), number, *_array(sizes), *flags)
 
     def ready(self, left: int | None, conditions: Conditions) -> bool:
         return bool(_ready(self._handle, -1 if left is None else min(left, _LARGEST), conditions))
@@ -122,6 +143,9 @@ class Rule:
 
     def varied(self) -> bool:
         return bool(_varied(self._handle))
+
+    def has_joint_sizes(self) -> bool:
+        return bool(_has_joint_sizes(self._handle))
 
     def _pair(self, *paths: int) -> list[int]:
         return [self._numbers.setdefault(path, len(self._numbers)) for path in paths]

@@ -54,6 +54,7 @@ class Stretch:
         self._forecast = forecast
         self.uses_ceiling = not loop.site.is_users and not forecast.follows_users_code
         self.uses_ceiling &= bool(forecast.draws) or not loop.is_counting
+        self.uses_ceiling &= not (loop.tree.pairings.have_been_open or loop.rule.has_joint_sizes())
         values = loop.variables.values
         find = loop.variables.finder()
         self._lists = {slot: find(loop.variables.lists[slot]) for slot in forecast.lists}
