@@ -54,7 +54,7 @@ void JointSizes::compare(const Run& earlier, const Run& later, Bytes negligible)
 }
 
 bool JointSizes::are_new(const Sizes& sizes) const {
-  if (!are_needed() ||
+  if (varying_.size() < 2 || !explaining_.empty() ||
       std::ranges::any_of(frontier_, [&](const Sizes& seen) { return no_larger(sizes, seen); })) {
     return false;
   }

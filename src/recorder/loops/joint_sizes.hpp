@@ -19,8 +19,6 @@ class JointSizes {
   /// `peak` is the most that was live in the run.
   void add(const Sizes& sizes, const Footprint& footprint, Bytes peak);
 
-  /// Whether no single size rises and falls with all that the runs have held.
-  [[nodiscard]] bool are_needed() const { return varying_.size() >= 2 && explaining_.empty(); }
   /// Whether two of the sizes, or all of them, are together larger than in any run.
   [[nodiscard]] bool are_new(const Sizes& sizes) const;
 
@@ -35,7 +33,7 @@ class JointSizes {
   std::deque<Run> runs_;         // The latest.
   std::vector<Sizes> frontier_;  // The inputs that no other covers.
   std::set<std::uint64_t> varying_;
-  std::set<std::uint64_t> explaining_;
+  std::set<std::uint64_t> explaining_;  // Sizes that rise and fall with all that the runs held.
 };
 
 }  // namespace memfit::loops

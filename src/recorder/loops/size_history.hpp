@@ -39,8 +39,6 @@ class SizeHistory {
   [[nodiscard]] bool noisy() const { return noisy_; }
   /// A run needed clearly more than a later one whose input was no smaller.
   [[nodiscard]] bool unexplained() const { return unexplained_; }
-  /// The need follows several sizes, so the largest of each is not enough to go by.
-  [[nodiscard]] bool has_joint_sizes() const { return joint_.are_needed(); }
   /// By how much the need rises with each iteration, apart from the inputs. 0 if it does not.
   [[nodiscard]] double trend() const;
   /// Whether what the previous iteration left behind varies, and is still there at the peak.

@@ -247,10 +247,6 @@ bool SkipRule::varied() const {
   return !std::ranges::all_of(histories_ | std::views::values, &SizeHistory::uniform);
 }
 
-bool SkipRule::has_joint_sizes() const {
-  return std::ranges::any_of(histories_ | std::views::values, &SizeHistory::has_joint_sizes);
-}
-
 bool SkipRule::grows() const {
   return std::ranges::any_of(successions_ | std::views::values,
                              [](const Succession& seen) { return seen.growing_runs >= 2; });

@@ -76,7 +76,6 @@ class SkipRule {
   /// Why skipping may hide a larger need, although there is no time to run on.
   [[nodiscard]] std::optional<Doubt> doubt() const { return doubt_; }
   [[nodiscard]] bool varied() const;
-  [[nodiscard]] bool has_joint_sizes() const;
   /// What is left of the device at the highest peak, after the growth since. Empty with no limit.
   [[nodiscard]] std::optional<std::int64_t> headroom() const;
   [[nodiscard]] StackId witness() const { return levels_.witness(); }

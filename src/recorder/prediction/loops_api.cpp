@@ -4,6 +4,7 @@
 #include <chrono>
 #include <span>
 
+#include "recorder/loops/ceiling.hpp"
 #include "recorder/loops/pairings.hpp"
 #include "recorder/loops/skip_rule.hpp"
 #include "recorder/prediction/engine.hpp"
@@ -23,7 +24,8 @@ std::int64_t calls() {
 /// One execution of a loop statement.
 struct Loop {
   StackId stack = 0;
-  loops::Pairings* pairings = nullptr;  // Only for a loop inside another.
+  loops::Pairings* pairings = nullptr;  // For a framework's loop, or one inside another.
+  loops::Ceiling* ceiling = nullptr;    // Only for a framework's loop.
   loops::SkipRule rule{engine::room()};
   loops::Patience::Standing standing;
   Clock::time_point began;  // When the current iteration began.
@@ -34,6 +36,8 @@ struct Loop {
   Bytes growth_per_step = 0;
   StackId witness = 0;
   HostProjection host{stack, calls()};
+
+  [[nodiscard]] bool is_trusted() const { return ceiling != nullptr && ceiling->is_trusted(); }
 };
 
 loops::Sizes sizes_from(const std::int64_t* pairs, std::size_t count) {
@@ -114,6 +118,12 @@ MEMFIT_EXPORT void memfit_stop_endless(StackId stack) try {
 }
 MEMFIT_CATCH()
 
+MEMFIT_EXPORT loops::Ceiling* memfit_ceiling_open() try { return new loops::Ceiling; }
+MEMFIT_CATCH({})
+
+MEMFIT_EXPORT void memfit_ceiling_close(loops::Ceiling* ceiling) try { delete ceiling; }
+MEMFIT_CATCH()
+
 MEMFIT_EXPORT loops::Pairings* memfit_pairings_open() try { return new loops::Pairings; }
 MEMFIT_CATCH({})
 
@@ -132,9 +142,10 @@ MEMFIT_CATCH(true)
 
 // What a loop does between its iterations, such as fetching, is kept out of the signature of the
 // iteration around it.
-MEMFIT_EXPORT Loop* memfit_loop_open(StackId stack, loops::Pairings* pairings) try {
+MEMFIT_EXPORT Loop* memfit_loop_open(StackId stack, loops::Pairings* pairings,
+                                     loops::Ceiling* ceiling) try {
   watcher().with_meter([](IterationMeter& meter) { meter.begin(); });
-  return new Loop{stack, pairings};
+  return new Loop{stack, pairings, ceiling};
 }
 MEMFIT_CATCH({})
 
@@ -159,7 +170,7 @@ MEMFIT_CATCH()
 MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::Path previous,
                                         loops::Path path, std::uint64_t end,
                                         const std::int64_t* sizes, std::size_t count,
-                                        bool ran_new_code, bool trusted, bool blind) try {
+                                        bool ran_new_code, bool blind) try {
   const bool tells = path != 0;
   auto [seen, live] = watcher().with_meter(
       [&](IterationMeter& meter) { return std::pair(meter.end(tells), meter.live()); });
@@ -169,9 +180,12 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
   }
   // A lagging cache rises until the card is full if the host never waits, as in a pipeline's stage.
   seen.reserve_rose = seen.reserve_rose && !engine::settings().lagging_events;
-  const loops::Turn turn{index,        previous, path, sizes_from(sizes, count),
-                         ran_new_code, trusted,  blind};
+  const loops::Turn turn{index,        previous,           path, sizes_from(sizes, count),
+                         ran_new_code, loop->is_trusted(), blind};
   loop->rule.ran(turn, seen);
+  if (loop->ceiling != nullptr) {
+    loop->ceiling->ran(turn, seen, live);
+  }
   if (loop->pairings != nullptr) {
     loop->pairings->ran(index, end, turn.sizes, seen.footprint);
   }
@@ -199,9 +213,12 @@ MEMFIT_CATCH({})
 
 MEMFIT_EXPORT int memfit_loop_judge(const Loop* loop, loops::Path previous, loops::Path path,
                                     const std::int64_t* previous_sizes, std::size_t previous_count,
-                                    const std::int64_t* sizes, std::size_t count) try {
-  return static_cast<int>(loop->rule.judge(
-      previous, path, sizes_from(previous_sizes, previous_count), sizes_from(sizes, count)));
+                                    const std::int64_t* sizes, std::size_t count,
+                                    bool by_ceiling) try {
+  const loops::Sizes before = sizes_from(previous_sizes, previous_count);
+  const loops::Sizes own = sizes_from(sizes, count);
+  return static_cast<int>(by_ceiling ? loop->ceiling->judge(loop->rule, previous, path, before, own)
+                                     : loop->rule.judge(previous, path, before, own));
 }
 MEMFIT_CATCH({})
 
@@ -224,16 +241,18 @@ MEMFIT_CATCH({})
 MEMFIT_EXPORT bool memfit_loop_varied(const Loop* loop) try { return loop->rule.varied(); }
 MEMFIT_CATCH({})
 
-MEMFIT_EXPORT bool memfit_loop_has_joint_sizes(const Loop* loop) try {
-  return loop->rule.has_joint_sizes();
-}
-MEMFIT_CATCH(true)
+MEMFIT_EXPORT bool memfit_loop_is_trusted(const Loop* loop) try { return loop->is_trusted(); }
+MEMFIT_CATCH({})
 
 /// The skipped iterations would have kept `allocated` bytes that the job's Python allocates for
 /// them, `collected` bytes in lists that it does not, and `projected` bytes elsewhere.
 MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std::uint64_t steps,
                                        std::int64_t allocated, std::int64_t collected,
-                                       std::int64_t projected, const HostBytes* on_host) try {
+                                       std::int64_t projected, const HostBytes* on_host,
+                                       bool by_ceiling) try {
+  if (loop->ceiling != nullptr) {
+    loop->ceiling->skipped(by_ceiling);
+  }
   const auto negligible = static_cast<std::int64_t>(loop->rule.peak() / loops::kNegligible);
   // Blocks that are allocated in one go fragment the cache differently from a real run.
   const bool varied = loop->rule.varied() || allocated > negligible;

@@ -40,24 +40,37 @@ data = [{{"source": torch.empty(m, 1), "target": torch.empty(n, 1)}} for m, n in
 def loss(source, target):
     first = forward(len(source)).square().sum()
     return first + forward(len(target)).square().sum()
-{textwrap.dedent(loop)}"""
+{loop}"""
 
 
-IN_TRAINER = """
-    import transformers
-    class Model(torch.nn.Module):
-        def forward(self, source, target):
-            return {"loss": loss(source, target)}
-    (wrapped := Model()).inner = model
-    class InOrder(transformers.Trainer):
-        def _get_train_sampler(self, *_):
-            return range(len(data))
-    arguments = transformers.TrainingArguments(
-        "out", per_device_train_batch_size=1, num_train_epochs=1, disable_tqdm=True,
-        logging_strategy="no", save_strategy="no", dataloader_pin_memory=False)
-    transformers.PrinterCallback.on_log = lambda *_, **__: None
-    InOrder(wrapped, arguments, data_collator=lambda rows: rows[0], train_dataset=data).train()
-    """
+def in_trainer(on_log="pass"):
+    return f"""
+import transformers
+class Model(torch.nn.Module):
+    def forward(self, source, target):
+        return {{"loss": loss(source, target)}}
+(wrapped := Model()).inner = model
+class InOrder(transformers.Trainer):
+    def _get_train_sampler(self, *_):
+        return range(len(data))
+def on_log(*_, **__):
+    {on_log}
+transformers.PrinterCallback.on_log = on_log
+arguments = transformers.TrainingArguments(
+    "out", per_device_train_batch_size=1, num_train_epochs=1, logging_steps=40, disable_tqdm=True,
+    save_strategy="no", dataloader_pin_memory=False)
+InOrder(wrapped, arguments, data_collator=lambda rows: rows[0], train_dataset=data).train()
+"""
+
+
+# The batch of step 400 is not the largest of all, but it is of those that are followed by a log.
+WIDE_BATCHES = """
+rows = random.choices(range(100, 200), k=600)
+rows[210], rows[399] = 4000, 3000
+data = [{"source": torch.empty(1, 8192).expand(n, -1), "target": torch.empty(1)} for n in rows]
+def loss(source, target):
+    return model(source[:, :32]).sum()
+"""
 IN_LIGHTNING = """
 import lightning
 class Module(lightning.LightningModule):
@@ -87,7 +100,8 @@ MEETINGS = {
     "random_branch": epochs(TRAIN + "if random.random() < 0.06:\n    " + TEMPORARY),
     "shuffled": epochs(TRAIN + "if i == 7:\n    " + TEMPORARY, "random.shuffle(lengths)"),
     "two_sizes": two_sizes("for batch in data:\n    update(loss(**batch))"),
-    "two_sizes_in_trainer": two_sizes(IN_TRAINER),
+    "two_sizes_in_trainer": two_sizes(in_trainer()),
+    "callback_in_trainer": WIDE_BATCHES + in_trainer(TEMPORARY),
 }
 HARMLESS = {
     "logging": epochs(TRAIN + RARE + "seen = output.sum().item(), output.argmax(1).max().item()"),

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from collections import defaultdict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sized, ValuesView
 from types import GeneratorType
 from typing import Any
@@ -12,7 +13,6 @@ import torch
 from .. import native
 from ..tracebacks import hide_frame
 from . import SKIPS, active, coverage, draws, inputs, rule, tables
-from .ceilings import Ceiling
 from .cursor import Cursor
 from .operands import Fit
 from .paths import END, EXIT, Node, Tree, number_of, path_of
@@ -186,7 +186,9 @@ class Loop:
         self._steps_at_start = self._steps_before = rule.steps()
         if SKIPS:
             self._connect()
-            self.rule = rule.Rule(self.stack, self.tree.pairings if self._parent else None)
+            pairings = self.tree.pairings if self._parent or not self.site.is_users else None
+            ceiling = None if self.site.is_users else self.ceilings[self.site]
+            self.rule = rule.Rule(self.stack, pairings, ceiling)
         active.loops.append(self)
         active.trace(False)
         self._is_open, self._is_running = True, False
@@ -196,10 +198,9 @@ class Loop:
         self.variables: Variables = outer.variables if outer else Variables()
         self.buffers: draws.Buffers = outer.buffers if outer else draws.Buffers()
         self.path_numbers: Iterator[int] = outer.path_numbers if outer else itertools.count(1)
-        self.ceilings: dict[LoopSite, Ceiling] = (
-            outer.ceilings if outer and not outer.site.is_users else {}
+        self.ceilings: dict[LoopSite, rule.Ceiling] = (
+            outer.ceilings if outer and not outer.site.is_users else defaultdict(rule.Ceiling)
         )
-        self.ceiling = self.ceilings.setdefault(self.site, Ceiling())
         node = self._parent.cursor.step(self.site) if self._parent else None
         self.tree: Tree = (node and node.tree) or Tree(self.site, self.variables)
         if self._parent and node:
@@ -286,9 +287,7 @@ class Loop:
         is_new = coverage.lines_reached != lines or self.cursor.has_new_store
         tells = how is END and self._idle == 0
         paths = self.previous, path * tells, node.number
-        self.rule.end(self.index, paths, ordered, is_new, self.ceiling.is_trusted, self._is_blind)
-        if tells and not self.site.is_users:
-            self.ceiling.note(sizes, path == self.previous, is_new)
+        self.rule.end(self.index, paths, ordered, is_new, self._is_blind)
         if is_new:
             self.reading.begin_again()
         self.previous, self.previous_sizes, self.expected = path, ordered, 0

@@ -54,21 +54,27 @@ has_ample_room = declare("has_ample_room", c_bool, c_uint64)
 skipped_tokens = declare("skipped_tokens", None, c_uint64)
 agree = declare("agree_to_skip", c_uint64, c_uint64, c_uint64, keeps_gil=False)
 _nccl_calls = declare("nccl_calls", c_uint64)
+_open_ceiling = declare("ceiling_open", c_void_p)
+_close_ceiling = declare("ceiling_close", None, c_void_p)
 _open_pairings = declare("pairings_open", c_void_p)
 _close_pairings = declare("pairings_close", None, c_void_p)
 _pairing_is_open = declare("pairing_is_open", c_bool, c_void_p, c_uint64, c_bool)
-_open = declare("loop_open", c_void_p, c_uint32, c_void_p)
+_open = declare("loop_open", c_void_p, c_uint32, c_void_p, c_void_p)
 _close = declare("loop_close", None, c_void_p)
 _begin = declare("iteration_begin", None, c_void_p)
-_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 4, c_void_p, c_size_t, *[c_bool] * 3)
+_end = declare("iteration_end", None, c_void_p, *[c_uint64] * 4, c_void_p, c_size_t, *[c_bool] * 2)
 _ready = declare("loop_ready", c_bool, c_void_p, c_int64, c_int)
-_judge = declare("loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2)
+_judge = declare(
+    "loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2, c_bool
+)
 _growth = declare("loop_growth", c_int64, c_void_p, c_uint64, c_uint64, c_void_p)
 _stretch = declare("loop_stretch", None, c_void_p, c_bool, c_void_p)
 _peak = declare("loop_peak", c_uint64, c_void_p)
 _varied = declare("loop_varied", c_bool, c_void_p)
-_has_joint_sizes = declare("loop_has_joint_sizes", c_bool, c_void_p)
-_skipped = declare("loop_skipped", None, c_void_p, c_uint64, c_uint64, *[c_int64] * 3, c_void_p)
+_is_trusted = declare("loop_is_trusted", c_bool, c_void_p)
+_skipped = declare(
+    "loop_skipped", None, c_void_p, c_uint64, c_uint64, *[c_int64] * 3, c_void_p, c_bool
+)
 
 
 def collectives() -> int:
@@ -83,25 +89,31 @@ def collectives() -> int:
     return int(_nccl_calls()) + c10d.gloo_collectives()
 
 
+class Ceiling:
+    """For all executions of a framework's loop. See src/recorder/loops/ceiling.hpp."""
+
+    def __init__(self) -> None:
+        self.handle = _open_ceiling()
+        weakref.finalize(self, _close_ceiling, self.handle).atexit = False
+
+
 class Pairings:
-    """For all executions of a loop inside another. See src/recorder/loops/pairings.hpp."""
+    """For all executions of a loop. See src/recorder/loops/pairings.hpp."""
 
     def __init__(self) -> None:
         self.handle = _open_pairings()
-        self.have_been_open = False
         weakref.finalize(self, _close_pairings, self.handle).atexit = False
 
     def is_open(self, number: int, drifts: bool) -> bool:
-        is_open = bool(_pairing_is_open(self.handle, number, drifts))
-        self.have_been_open |= is_open
-        return is_open
+        return bool(_pairing_is_open(self.handle, number, drifts))
 
 
 class Rule:
     """For one execution of a loop. A path is any positive integer, and 0 is none."""
 
-    def __init__(self, stack: int, pairings: Pairings | None) -> None:
-        self._handle = _open(stack, pairings and pairings.handle)
+    def __init__(self, stack: int, pairings: Pairings | None, ceiling: Ceiling | None) -> None:
+        self._handle = _open(stack, pairings and pairings.handle, ceiling and ceiling.handle)
+        self._parts = pairings, ceiling  # The C++ keeps their addresses.
         self._numbers = {0: 0}
 
     def close(self) -> None:
@@ -112,18 +124,20 @@ class Rule:
 
     def end(self, index: int, paths: tuple[int, int, int], sizes: Sizes, *flags: bool) -> None:
         """Records an iteration that ran. `paths` are the previous one, its own, and the number of
-        its own. `flags` are the booleans of the C++ `Turn`."""
+        its own. `flags` are `ran_new_code` and `blind` of the C++ `Turn`."""
         previous, path, number = paths
         _end(self._handle, index, *self._pair(previous, path), number, *_array(sizes), *flags)
 
     def ready(self, left: int | None, conditions: Conditions) -> bool:
         return bool(_ready(self._handle, -1 if left is None else min(left, _LARGEST), conditions))
 
-    def judge(self, previous: int, path: int, before: Sizes, sizes: Sizes) -> Judgement:
+    def judge(
+        self, previous: int, path: int, before: Sizes, sizes: Sizes, by_ceiling: bool
+    ) -> Judgement:
         """A `Decision`, and the bytes that such an iteration keeps: on the device outside the
         job's lists, and on the host."""
         pair = self._pair(previous, path)
-        decision = _judge(self._handle, *pair, *_array(before), *_array(sizes))
+        decision = _judge(self._handle, *pair, *_array(before), *_array(sizes), by_ceiling)
         growth = _growth(self._handle, *pair, on_host := (c_int64 * 2)())
         return decision, growth, (on_host[0], on_host[1]) if any(on_host) else None
 
@@ -132,11 +146,13 @@ class Rule:
         _stretch(self._handle, real, found := (c_uint64 * 2)())
         return found[0], found[1]
 
-    def skipped(self, count: int, steps: int, kept: tuple[int, int, int], host: HostBytes) -> None:
+    def skipped(
+        self, count: int, steps: int, kept: tuple[int, int, int], host: HostBytes, by_ceiling: bool
+    ) -> None:
         """`kept` is what the C++ calls `allocated`, `collected` and `projected`."""
         figures = [min(figure, _LARGEST >> 4) for figure in (count, steps, *kept)]
         on_host = (c_int64 * 2)(*(max(min(size, _LARGEST), 0) for size in host))
-        _skipped(self._handle, *figures, on_host)
+        _skipped(self._handle, *figures, on_host, by_ceiling)
 
     def peak(self) -> int:
         return int(_peak(self._handle))
@@ -144,8 +160,9 @@ class Rule:
     def varied(self) -> bool:
         return bool(_varied(self._handle))
 
-    def has_joint_sizes(self) -> bool:
-        return bool(_has_joint_sizes(self._handle))
+    def is_trusted(self) -> bool:
+        """Whether iterations have been skipped for being under its ceiling."""
+        return bool(_is_trusted(self._handle))
 
     def _pair(self, *paths: int) -> list[int]:
         return [self._numbers.setdefault(path, len(self._numbers)) for path in paths]

@@ -20,7 +20,7 @@ class Skipper:
         self._undecided: list[Any] = []
         self._least = Conditions.KNOWN
         self._compiled_at = -1
-        self._has_skipped = loop.ceiling.is_trusted
+        self._has_skipped = loop.rule.is_trusted()
         self._is_hopeless = False
 
     def skip(self) -> bool:
@@ -38,7 +38,6 @@ class Skipper:
             if stretch.count:
                 self._has_skipped = True
                 native.assume(b"no_hidden_stage")
-                loop.ceiling.is_trusted = stretch.uses_ceiling and loop.ceiling.has_sizes()
                 for lines, _ in self._undecided:
                     coverage.record(lines, coverage.Reason.UNDECIDED)
                 stretch.commit()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import native
 from . import collecting, coverage, inputs, rule
 from .cursor import RESIZABLE
-from .paths import Node, path_of
+from .paths import Node, number_of, path_of
 from .rule import Decision, Sizes
 from .writer import DISPUTES, INNER_PATHS, KEPT, STEPS, Forecast
 
@@ -52,9 +52,9 @@ class Stretch:
         self.is_hopeless = False  # An iteration draws too much to be forecast.
         self._loop = loop
         self._forecast = forecast
-        self.uses_ceiling = not loop.site.is_users and not forecast.follows_users_code
-        self.uses_ceiling &= bool(forecast.draws) or not loop.is_counting
-        self.uses_ceiling &= not (loop.tree.pairings.have_been_open or loop.rule.has_joint_sizes())
+        self._uses_ceiling = not loop.site.is_users and not forecast.follows_users_code
+        self._uses_ceiling &= bool(forecast.draws) or not loop.is_counting
+        self._is_open = functools.cache(functools.partial(loop.tree.pairings.is_open, drifts=True))
         values = loop.variables.values
         find = loop.variables.finder()
         self._lists = {slot: find(loop.variables.lists[slot]) for slot in forecast.lists}
@@ -222,10 +222,8 @@ class Stretch:
     def _judge(self, key: tuple[int, int, Sizes, Sizes]) -> rule.Judgement:
         if len(self._verdicts) >= _MOST_VERDICTS:
             self._verdicts.clear()
-        previous, path, previous_sizes, sizes = key
-        if self.uses_ceiling:
-            sizes = self._loop.ceiling.above(sizes)
-        verdict = self._verdicts[key] = self._loop.rule.judge(previous, path, previous_sizes, sizes)
+        by_ceiling = self._uses_ceiling and not self._is_open(number_of(key[1]))
+        verdict = self._verdicts[key] = self._loop.rule.judge(*key, by_ceiling)
         return verdict
 
     def _item(self, state: State, sizes: dict[int, int], position: int) -> int:
@@ -318,7 +316,8 @@ class Stretch:
                 collected += (added - copies) * (growth.entry_bytes if growth else 0)
                 resizes.append((held, state[slot], growth, copies))
         on_host = state[_TENSORS], state[_HEAP]
-        loop.rule.skipped(self.count, state[STEPS], (real, collected, projected), on_host)
+        kept = real, collected, projected
+        loop.rule.skipped(self.count, state[STEPS], kept, on_host, self._uses_ceiling)
         loop.pass_up(self._inner_paths, {})
         for resize in resizes:
             collecting.resize(*resize)
