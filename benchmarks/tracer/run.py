@@ -15,7 +15,6 @@ import memfit
 
 # In percent: of allocated memory, and of reserved memory.
 GPU_TARGETS, CPU_TARGETS = (0.1, 0.5), (5, 5)
-LSTM_TARGETS = (2, 2)  # The tracer is 1.8% low there.
 
 
 def main() -> int:
@@ -59,7 +58,6 @@ def compare(case, scale, device, peaks, targets):
     seconds = time.process_time() - start
     traced = estimate.peak_allocated_bytes, estimate.peak_reserved_bytes
     errors = [100 * (ours / theirs - 1) for ours, theirs in zip(traced, peaks, strict=True)]
-    targets = max(targets, LSTM_TARGETS) if case.startswith("lstm") else targets
     on_target = all(abs(error) <= target for error, target in zip(errors, targets, strict=True))
     cells = [f"{p / (1 << 20):,.1f} | {e:+.2f}%" for p, e in zip(peaks, errors, strict=True)]
     print(f"| {case} | {' | '.join(cells)} | {seconds:.1f} | {'ok' if on_target else 'MISS'} |")

@@ -5,7 +5,7 @@
 namespace memfit {
 
 /// Where cuDNN keeps a recurrent network's weights, which is exact, and what else it needs, which
-/// is modelled. All figures count elements.
+/// is modelled on the readings in tests/data/h200/operators.json. Weights are counted in elements.
 struct RnnLayout {
   struct Part {
     Bytes offset = 0;
@@ -40,20 +40,28 @@ struct RnnLayout {
 
   [[nodiscard]] Bytes weights() const { return bias(cells(), 0).offset; }
 
-  /// Training keeps every gate, the output and, with several gates, one more state for backward.
-  [[nodiscard]] Bytes reserve(Bytes positions) const {
-    return positions * cells() * hidden * (gates + (gates > 1 ? 2 : 1));
+  /// What training keeps for the backward pass: each cell's gates and states, and the output of
+  /// each layer but the last, with two bits for its dropout mask.
+  [[nodiscard]] Bytes reserve_bytes(Bytes positions, Bytes element) const {
+    const Bytes per_cell = gates == kLstmGates ? gates + 1 : gates == kGruGates ? 2 * gates : 1;
+    const Bytes between_layers = positions * hidden * (cells() - directions);
+    return (positions * hidden * cells() * per_cell + between_layers) * element +
+           between_layers / 4;
   }
 
-  /// The gates before their activation: of every layer in training, and of one layer otherwise.
-  [[nodiscard]] Bytes workspace(Bytes positions, bool training) const {
-    return positions * (training ? cells() : directions) * hidden * gates;
+  /// A copy of the weights, one layer's gates and gradients, and scratch space for cuBLAS.
+  [[nodiscard]] Bytes workspace_bytes(Bytes positions, Bytes element) const {
+    const Bytes per_position = directions > 1 ? directions * (gates + 3) : kLstmGates;
+    return (weights() + positions * hidden * per_position) * element + (cells() + 1) * 8 * kMiB;
   }
 
   [[nodiscard]] Bytes cells() const { return layers * directions; }
   [[nodiscard]] bool projects() const { return outputs < hidden; }
 
  private:
+  static constexpr Bytes kLstmGates = 4;
+  static constexpr Bytes kGruGates = 3;
+
   [[nodiscard]] Part matrix_in_cell(Bytes cell, Bytes part) const {
     const Bytes width = cell < directions ? inputs : outputs * directions;
     if (part < gates) {

@@ -116,13 +116,10 @@ MEMFIT_EXPORT Bytes memfit_attention_workspace(const std::int64_t* query, const 
 MEMFIT_CATCH({})
 
 /// Stores the reserve and the workspace, in elements.
-MEMFIT_EXPORT void memfit_recurrent_buffers(Bytes gates, Bytes directions, Bytes hidden,
-                                            Bytes layers, Bytes positions, bool training,
+MEMFIT_EXPORT void memfit_recurrent_buffers(const RnnLayout* layout, Bytes positions, Bytes element,
                                             Bytes* sizes) try {
-  const RnnLayout layout{
-      .gates = gates, .directions = directions, .hidden = hidden, .layers = layers};
-  sizes[0] = training ? layout.reserve(positions) : 0;
-  sizes[1] = layout.workspace(positions, training);
+  sizes[0] = layout->reserve_bytes(positions, element);
+  sizes[1] = layout->workspace_bytes(positions, element);
 }
 MEMFIT_CATCH()
 

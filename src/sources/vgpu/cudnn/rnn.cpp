@@ -115,10 +115,10 @@ MEMFIT_EXPORT int cudnnGetRNNTempSpaceSizes(Handle, Handle handle, int mode, Han
   const bool training = mode == abi::CUDNN_FWD_MODE_TRAINING;
   const Bytes element = cudnn_element_size(network->type);
   modelled_workspace(reserve,
-                     training ? network->layout.reserve(sequences->positions) * element : 0,
+                     training ? network->layout.reserve_bytes(sequences->positions, element) : 0,
                      Category::activations);
   return modelled_workspace(workspace,
-                            network->layout.workspace(sequences->positions, training) * element);
+                            network->layout.workspace_bytes(sequences->positions, element));
 }
 MEMFIT_CATCH(kFault)
 

@@ -1,5 +1,6 @@
 // Each workspace is modelled as the matrices that the LAPACK routine of that name keeps beside its
-// input. The status numbers that cuSOLVER leaves on the device read back as 0, which is success.
+// input, with the block sizes that tests/data/h200/operators.json shows. The status numbers that
+// cuSOLVER leaves on the device read back as 0, which is success.
 #include <algorithm>
 #include <climits>
 
@@ -17,11 +18,27 @@ constexpr Count panel(Count rows, Count columns) {
   return std::max(rows, columns) * std::min<Count>({rows, columns, 256});
 }
 
-constexpr Count eigensystem(Count order) { return 2 * order * order + 6 * order; }
+constexpr Count reflectors(Count rows, Count columns) {
+  return std::max(panel(rows, columns), 1024 * (columns + 512));
+}
 
+constexpr Count orthogonal_factor(Count rows, Count columns) {
+  return 128 * (rows + 2 * columns + 128);
+}
+
+constexpr Count orthogonal_product(Count rows, Count columns, Count rank) {
+  return (rows + rank) * rank + 256 * (rows + 2 * columns + 256);
+}
+
+constexpr Count eigensystem(Count order) { return 4 * order * (order + 40); }
+
+// A batch of small matrices takes as much as one of matrices of this order.
+constexpr Count kLeastBatchedOrder = 128;
+
+// A matrix that is not square is first reduced to one that is.
 constexpr Count singular_values(Count rows, Count columns) {
   const Count rank = std::min(rows, columns);
-  return rows * columns + 2 * rank * rank;
+  return 2 * rows * columns + (rows == columns ? 72 * rank : 8 * rank * rank);
 }
 
 // The classic interface counts elements, in an int.
@@ -57,17 +74,17 @@ int in_bytes(std::size_t* on_device, std::size_t* on_host, Count elements, int t
   MEMFIT_CATCH(kFault)                                                                             \
   MEMFIT_EXPORT int cusolverDn##letter##geqrf_bufferSize(Handle, int m, int n, Address, int,       \
                                                          int* out) try {                           \
-    return in_elements(out, panel(m, n), element);                                                 \
+    return in_elements(out, reflectors(m, n), element);                                            \
   }                                                                                                \
   MEMFIT_CATCH(kFault)                                                                             \
   MEMFIT_EXPORT int cusolverDn##letter##ortho##gqr_bufferSize(Handle, int m, int n, int, Address,  \
                                                               int, Address, int* out) try {        \
-    return in_elements(out, panel(m, n), element);                                                 \
+    return in_elements(out, orthogonal_factor(m, n), element);                                     \
   }                                                                                                \
   MEMFIT_CATCH(kFault)                                                                             \
   MEMFIT_EXPORT int cusolverDn##letter##ortho##mqr_bufferSize(                                     \
-      Handle, int, int, int m, int n, int, Address, int, Address, Address, int, int* out) try {    \
-    return in_elements(out, panel(m, n), element);                                                 \
+      Handle, int, int, int m, int n, int k, Address, int, Address, Address, int, int* out) try {  \
+    return in_elements(out, orthogonal_product(m, n, k), element);                                 \
   }                                                                                                \
   MEMFIT_CATCH(kFault)                                                                             \
   MEMFIT_EXPORT int cusolverDn##letter##symmetric##evd_bufferSize(                                 \
@@ -123,7 +140,7 @@ MEMFIT_CATCH(kFault)
 MEMFIT_EXPORT int cusolverDnXgeqrf_bufferSize(Handle, Handle, Count m, Count n, int type, Address,
                                               Count, int, Address, int, std::size_t* device,
                                               std::size_t* host) try {
-  return in_bytes(device, host, panel(m, n), type);
+  return in_bytes(device, host, reflectors(m, n), type);
 }
 MEMFIT_CATCH(kFault)
 
@@ -145,7 +162,7 @@ MEMFIT_EXPORT int cusolverDnXsyevBatched_bufferSize(Handle, Handle, int, int, Co
                                                     Address, Count, int, Address, int,
                                                     std::size_t* device, std::size_t* host,
                                                     Count batch) try {
-  return in_bytes(device, host, eigensystem(n) * batch, type);
+  return in_bytes(device, host, eigensystem(std::max(n, kLeastBatchedOrder)) * batch, type);
 }
 MEMFIT_CATCH(kFault)
 

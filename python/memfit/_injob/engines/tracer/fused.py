@@ -38,19 +38,21 @@ def cell(name: str, source: Tensor, state: Any, weights: Any, biases: Any) -> An
 def recurrent(storages: Storages, name: str, source: Tensor, argument: Callable[[str], Any]) -> Any:
     """As cuDNN runs it, by the model of its buffers in src/models/rnn_layout.hpp."""
     states = argument("hx") if name == "lstm" else [argument("hx")]
+    _flatten(argument("params"))
     operands = [source, *states, *argument("params")]
     if torch.is_autocast_enabled("cuda"):
         operands = [operand.half() for operand in operands]
     directions, positions = 1 + argument("bidirectional"), source.numel() // source.size(-1)
-    sizes = GATES[name], directions, states[-1].size(-1), argument("num_layers"), positions
-    reserve, workspace = library.recurrent_buffers(*sizes, bool(argument("train")))
+    widths = source.size(-1), states[-1].size(-1), states[0].size(-1)
+    layout = GATES[name], directions, *widths, argument("num_layers")
+    reserve, workspace = library.recurrent_buffers(layout, positions, operands[0].itemsize)
     layer = _Layer(
         storages,
         states=len(states),
         width=directions * states[0].size(-1),
         batch_first=bool(argument("batch_first")),
-        reserve=reserve,
-        workspace=workspace * operands[0].itemsize,
+        reserve=reserve if argument("train") else 0,
+        workspace=workspace,
     )
     output, *states = _Recurrent.apply(layer, *operands)
     return output.transpose(0, 1) if layer.batch_first else output, *states
@@ -62,7 +64,7 @@ class _Layer:
     states: int
     width: int
     batch_first: bool
-    reserve: int  # In elements.
+    reserve: int
     workspace: int
 
 
@@ -73,7 +75,7 @@ class _Recurrent(torch.autograd.Function):
         output = source.new_empty(*in_order.shape[:-1], layer.width)
         states = [torch.empty_like(state) for state in others[: layer.states]]
         workspace = layer.storages.allocate_workspace(layer.workspace, modelled=True)
-        reserve = source.new_empty(layer.reserve)
+        reserve = source.new_empty(layer.reserve, dtype=torch.uint8)
         library.label_buffer(layer.storages.address_of(reserve), native.Category.ACTIVATIONS, True)
         layer.storages.free(workspace)
         context.layer = layer
@@ -86,14 +88,32 @@ class _Recurrent(torch.autograd.Function):
         copies = [_by_position(layer, source), gradients[0].contiguous()]
         found = [source.new_empty(source.shape)]  # cuDNN makes it, needed or not.
         layer.storages.free(layer.storages.allocate_workspace(layer.workspace, modelled=True))
-        copies.pop()
-        found += _gradients_for(others, context.needs_input_grad[2:])  # In a second call.
+        copies.clear()
+        copies.append(_by_position(layer, source))  # A second call makes the weights' gradients.
+        needed = context.needs_input_grad[2:]
+        found += _gradients_for(others[: layer.states], needed)
+        found += _in_one_buffer(others[layer.states :])
         layer.storages.free(layer.storages.allocate_workspace(layer.workspace, modelled=True))
         return None, *found
 
 
 def _by_position(layer: _Layer, source: Tensor) -> Tensor:
     return (source.transpose(0, 1) if layer.batch_first else source).contiguous()
+
+
+def _flatten(weights: list[Tensor]) -> None:
+    """Moves them into one buffer, as `flatten_parameters` does on a card."""
+    are_apart = weights[0].untyped_storage().nbytes() == weights[0].nbytes
+    if are_apart and all(type(weight) is torch.nn.Parameter for weight in weights):
+        with torch.inference_mode(False), torch.no_grad():
+            for weight, part in zip(weights, _in_one_buffer(weights), strict=True):
+                weight.data = part
+
+
+def _in_one_buffer(weights: list[Tensor]) -> list[Tensor]:
+    counts = [weight.numel() for weight in weights]
+    parts = weights[0].new_empty(sum(counts)).split(counts)
+    return [part.view(weight.shape) for part, weight in zip(parts, weights, strict=True)]
 
 
 def _gradients_for(tensors: Any, needed: Any) -> list[Any]:

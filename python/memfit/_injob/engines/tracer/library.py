@@ -35,7 +35,7 @@ note = declare("note", None, c_char_p, c_char_p)
 convolution_workspace = declare("convolution_workspace", c_uint64, *[c_void_p] * 3, c_int)
 attention_workspace = declare("attention_workspace", c_uint64, *[c_void_p] * 3)
 threads_per_processor = declare("threads_per_processor", c_int, c_int)
-_recurrent_buffers = declare("recurrent_buffers", None, *[c_uint64] * 5, c_bool, c_void_p)
+_recurrent_buffers = declare("recurrent_buffers", None, c_void_p, c_uint64, c_uint64, c_void_p)
 
 
 def counters() -> Counters:
@@ -53,11 +53,7 @@ def operands(tensors: Sequence[torch.Tensor], *, channels_last: bool = False) ->
     ]
 
 
-def recurrent_buffers(
-    gates: int, directions: int, hidden: int, layers: int, positions: int, training: bool
-) -> tuple[int, int]:
-    """cuDNN's reserve and workspace, in elements."""
-    _recurrent_buffers(
-        gates, directions, hidden, layers, positions, training, sizes := (c_uint64 * 2)()
-    )
+def recurrent_buffers(layout: Sequence[int], positions: int, element: int) -> tuple[int, int]:
+    """The bytes of cuDNN's reserve and workspace. `layout` has the fields of the C++ RnnLayout."""
+    _recurrent_buffers((c_uint64 * 6)(*layout), positions, element, sizes := (c_uint64 * 2)())
     return sizes[0], sizes[1]

@@ -60,10 +60,16 @@ def _attention_on_mps(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: 
     return query.new_empty(*rows, value.size(-1)), query.new_empty(scores)
 
 
+def _squared_error_backward(_: Tensor, source: Tensor, target: Tensor, *__: Any) -> Tensor:
+    """Contiguous, where PyTorch's meta kernel keeps the strides of the input."""
+    return source.new_empty(torch.broadcast_shapes(source.shape, target.shape))
+
+
 KERNELS: dict[str, Callable[..., Any]] = {
     "aten::_grouped_mm": _grouped_product,
     "aten::_scaled_dot_product_attention_math_for_mps": _attention_on_mps,
     "aten::binary_cross_entropy": _weighted_loss,
+    "aten::mse_loss_backward": _squared_error_backward,
     "aten::_ctc_loss_backward": _ctc_backward,
     "aten::_thnn_fused_gru_cell": _gru_cell,
     "aten::_thnn_fused_gru_cell_backward": _gru_cell_backward,
