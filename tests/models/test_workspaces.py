@@ -9,7 +9,8 @@ import pytest
 from support import ROOT
 from support.measuring import machine_with, python
 
-H200 = json.loads((ROOT / "tests" / "data" / "h200" / "operators.json").read_text())["readings"]
+DATA = ROOT / "tests" / "data" / "h200"
+H200 = json.loads((DATA / "operators.json").read_text())["readings"]
 
 
 def on_the_virtual_gpu(project, tmp_path, name):
@@ -48,3 +49,16 @@ def test_large_decompositions_peak_as_on_an_h200(project, tmp_path, name):
         peak = max(itertools.accumulate(virtual[case]))
         real = max(itertools.accumulate(H200[f"solver:{name}"][case]))
         assert peak == pytest.approx(real, rel=0.1), case
+
+
+@pytest.mark.parametrize("name", ["convolution", "lstm", "gru", "solver"])
+def test_selfchecks_jobs_are_predicted_from_the_card_file_that_it_wrote(project, name):
+    """To selfcheck's own tolerance for models."""
+    rows = json.loads((DATA / "selfcheck.json").read_text())["jobs"]
+    (real,) = (row for row in rows if row["job"] == name)
+    script = ROOT / "python" / "memfit" / "_api" / "selfcheck" / "jobs.py"
+    job = f"import runpy\nrunpy.run_path({str(script)!r})[{name!r}]()"
+    device = project.predict(job, gpu=DATA / "card.json").expect("fits").device
+    for peak in ("allocated", "reserved"):
+        measured = real[f"measured_{peak}_bytes"]
+        assert device[f"peak_{peak}_bytes"] == pytest.approx(measured, rel=0.1)

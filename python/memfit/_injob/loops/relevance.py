@@ -33,7 +33,7 @@ def admits(site: Formula, values: list[Any], result: Any, has_counter: Callable[
     """Judges a formula by the values of its operands."""
     if any(value is OTHER or (value is TENSOR and not site.is_users) for value in values):
         may_matter = type(result) in (bool, int, float) and not site.is_update
-        may_matter |= ".get(" in site.source  # With an object as its default.
+        may_matter |= site.calls_get  # With an object as its default.
     elif any(isinstance(value, Table) and value.is_module for value in values):
         may_matter = True
     else:
@@ -69,16 +69,7 @@ class Relevance:
         fits += [Fit() for _ in parts[len(fits) :]]
         for fit, part in zip(fits, parts, strict=False):
             fit.observe(part, None, variables)
-        # Among many items some rise by chance, so for all but the first that is not enough.
-        telling = [fit for fit in fits if visit == 0 or fit.copies]
-        telling += (fit for load in loads for fit in load.origins)
-        calls = (entry.node for entry in pushed if isinstance(entry, Outcome))
-        counts = (
-            any(fit.follows_counter(variables) for fit in telling)
-            or any(call is not None and call.follows_counter for call in calls)
-            or any(operand.is_rate for operand in site.operands)
-            or (site.per_item is not None and bool(coverage.missing(site.per_item.arms.lines)))
-        )
+        counts = self._counts(site, pushed, loads, visit)
         if counts or visit + 1 == FEW_VISITS:
             self.verdicts[site] = counts
         if has_turned := counts != (key in self._counting):
@@ -88,6 +79,20 @@ class Relevance:
         if is_unwatched and any(fit.copies & variables.derived for fit in fits):
             self.watched[site], has_turned = fits, True
         return has_turned
+
+    def _counts(
+        self, site: Formula, pushed: tuple[Any, ...], loads: list[Load], visit: int
+    ) -> bool:
+        # Among many items some rise by chance, so for all but the first that is not enough.
+        telling = [fit for fit in self._fits[site, visit] if visit == 0 or fit.copies]
+        telling += (fit for load in loads for fit in load.origins)
+        calls = (entry.node for entry in pushed if isinstance(entry, Outcome))
+        return (
+            any(fit.follows_counter(self._variables) for fit in telling)
+            or any(call is not None and call.follows_counter for call in calls)
+            or any(operand.is_rate for operand in site.operands)
+            or (site.per_item is not None and bool(coverage.missing(site.per_item.arms.lines)))
+        )
 
     def limit(
         self,

@@ -83,6 +83,10 @@ class Formula:
     computes: Computes | None = None
     outcomes: set[bool] = field(default_factory=set)  # Those that it has had.
 
+    @property
+    def calls_get(self) -> bool:
+        return ".get(" in self.source
+
 
 @dataclass(eq=False, slots=True)
 class PerItem:
