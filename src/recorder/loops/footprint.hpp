@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "recording/records.hpp"
 
@@ -12,6 +13,7 @@ namespace memfit::loops {
 /// How much each Python stack held during one iteration, and when. Time is counted in requests.
 struct Footprint {
   struct Share {
+    std::uint64_t blocks = 0;
     Bytes held = 0;
     Bytes most = 0;
     Bytes peak = 0;  // The most that was live in all, just after one of its requests.
@@ -23,6 +25,7 @@ struct Footprint {
 
   void allocated(StackId stack, Bytes size, std::uint64_t now, Bytes live) {
     Share& share = own.try_emplace(stack, Share{.first_request = now}).first->second;
+    ++share.blocks;
     share.held += size;
     share.most = std::max(share.most, share.held);
     share.peak = std::max(share.peak, live);
@@ -33,6 +36,7 @@ struct Footprint {
   void freed(StackId stack, Bytes size, std::uint64_t now, bool is_own) {
     Share& share = is_own ? own[stack] : left_over[stack];
     if (is_own) {
+      --share.blocks;
       share.held -= size;
     } else {
       share.most += size;
@@ -44,6 +48,7 @@ struct Footprint {
   Shares own;
   Shares left_over;  // Blocks from before the iteration that it freed, such as the last batch.
   Bytes floor = 0;   // Those that it did not free.
+  std::set<StackId> lingering;  // The stacks of these.
 };
 
 }  // namespace memfit::loops

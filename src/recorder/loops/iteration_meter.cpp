@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recorder/loops/hash.hpp"
+#include "recorder/loops/sizes.hpp"
 
 namespace memfit::loops {
 namespace {
@@ -121,8 +122,22 @@ Iteration IterationMeter::end(bool with_levels) {
   open.seen.all_collected = collected_;
   if (with_levels) {
     open.seen.end = uncollected_;
+    note_older_blocks(open.seen);
   }
   return std::move(open.seen);
+}
+
+void IterationMeter::note_older_blocks(Iteration& seen) const {
+  for (StackId stack = 0; stack < all_.size(); ++stack) {
+    const Footprint::Share own = value_of(seen.footprint.own, stack);
+    if (all_[stack].blocks > own.blocks) {
+      seen.footprint.lingering.insert(stack);
+    }
+    if (const Held& held = uncollected_[stack]; held.blocks > own.blocks && held.bytes > own.held) {
+      seen.older.blocks += held.blocks - own.blocks;
+      seen.older.bytes += held.bytes - own.held;
+    }
+  }
 }
 
 Bytes IterationMeter::collect(Address address) {

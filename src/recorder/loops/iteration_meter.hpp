@@ -37,8 +37,9 @@ struct Iteration {
   Bytes collected = 0;          // The net rise in collected blocks.
   Bytes all_collected = 0;      // All collected bytes when the iteration ended.
   bool reserve_rose = false;
-  Level start;  // These two leave out collected blocks.
+  Level start;  // These three leave out collected blocks.
   Level end;
+  Held older;  // The part of `end` that is older than the iteration.
   Footprint footprint;
 };
 
@@ -104,6 +105,8 @@ class IterationMeter {
     Bytes size = 0;
     Bytes witness_held = 0;
   };
+
+  void note_older_blocks(Iteration& seen) const;
 
   std::unordered_map<Address, Block> blocks_;
   std::vector<Open> open_;

@@ -28,6 +28,7 @@ void Pairings::Largest::add(const Run& run) {
   }
   for (const auto& [stack, share] : run.footprint.own) {
     own[stack] = std::max(own[stack], share.most);
+    kept[stack] = std::max(kept[stack], share.held);
   }
   for (const auto& [stack, share] : run.footprint.left_over) {
     left_over[stack] = std::max(left_over[stack], share.most);
@@ -51,6 +52,7 @@ void Pairings::ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes,
   }
   record.largest.add(record.runs.emplace_back(sizes, footprint));
   largest_.add(record.runs.back());
+  lingering_.insert(footprint.lingering.begin(), footprint.lingering.end());
   floor_ = footprint.floor;
 }
 
@@ -78,6 +80,9 @@ bool Pairings::is_open(std::uint64_t path, Bytes peak) const {
     all_extras += extras[stack] = with_largest_batch(record, stack, unmet);
   }
   const Bytes negligible = peak / kNegligible;
+  if (!unmet.empty() && more_kept(record, extras) > negligible) {
+    return true;
+  }
   return all_extras > negligible && std::ranges::any_of(record.runs, [&](const Run& run) {
            return bound(record, run, extras, unmet.empty()) > peak + negligible;
          });
@@ -151,6 +156,18 @@ Bytes Pairings::with_largest_batch(const Record& path, StackId stack, const Size
     scaled = std::min(scaled, static_cast<double>(most(run)) * ratio * ratio);
   }
   return std::max(so_far, static_cast<Bytes>(scaled));
+}
+
+// How much more the path may keep of the largest batch, for later steps to lie on top of.
+Bytes Pairings::more_kept(const Record& path, const ByStack& extras) const {
+  Bytes more = 0;
+  for (const auto& [stack, share] : path.runs.back().footprint.own) {
+    if (share.held > 0 && lingering_.contains(stack)) {
+      more += std::max(largest_.kept.at(stack) - path.largest.kept.at(stack),
+                       excess(value_of(extras, stack), path.largest.own.at(stack)));
+    }
+  }
+  return more;
 }
 
 // The most that could have been live during the run's extras, had the batches been the largest.

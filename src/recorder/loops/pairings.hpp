@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "recorder/loops/footprint.hpp"
@@ -39,6 +40,7 @@ class Pairings {
 
     Sizes sizes;
     ByStack own;
+    ByStack kept;  // Of its own, at its end.
     ByStack left_over;
   };
   struct Record {
@@ -48,6 +50,7 @@ class Pairings {
 
   [[nodiscard]] Sizes unmet_sizes(const Record& path) const;
   [[nodiscard]] std::vector<StackId> extra_stacks(const Record& path) const;
+  [[nodiscard]] Bytes more_kept(const Record& path, const ByStack& extras) const;
   [[nodiscard]] Bytes bound(const Record& path, const Run& run, const ByStack& extras,
                             bool has_met_largest) const;
   static Bytes with_largest_batch(const Record& path, StackId stack, const Sizes& unmet);
@@ -59,7 +62,8 @@ class Pairings {
   Places places_;
   Places earlier_places_;  // In the execution before.
   bool was_shuffled_ = false;
-  Bytes floor_ = 0;  // Of the last run.
+  std::set<StackId> lingering_;  // Their blocks have outlasted the iteration after their own.
+  Bytes floor_ = 0;              // Of the last run.
 };
 
 }  // namespace memfit::loops

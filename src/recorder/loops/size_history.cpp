@@ -19,7 +19,8 @@ bool clearly_more(Bytes first, Bytes second) { return first > second + second / 
 
 void SizeHistory::add(std::uint64_t index, const Sizes& sizes, const Sizes* previous,
                       const Iteration& seen) {
-  const Run run{index, sizes, seen.signature, seen.own_peak, seen.peak, seen.inherited_at_peak};
+  const Run run{index,     sizes, seen.signature, seen.own_peak, seen.peak, seen.inherited_at_peak,
+                seen.older};
   for (const Run& earlier : runs_) {
     const bool differs = earlier.signature != run.signature ||
                          clearly_more(earlier.own_peak, run.own_peak) ||
@@ -30,6 +31,9 @@ void SizeHistory::add(std::uint64_t index, const Sizes& sizes, const Sizes* prev
     fell_ = fell_ || (same_input && run.own_peak < earlier.own_peak);
     unexplained_ = unexplained_ || (no_larger(earlier.sizes, sizes) &&
                                     clearly_more(earlier.own_peak, run.own_peak));
+    const auto [less, more] = std::minmax(earlier.older.bytes, run.older.bytes);
+    unexplained_ = unexplained_ || (!uniform_ && earlier.older.blocks == run.older.blocks &&
+                                    more - less > run.peak / kAlike);
   }
   for (const auto& [key, value] : sizes) {
     Range& range = ranges_.try_emplace(key, Range{value, value}).first->second;

@@ -37,7 +37,8 @@ class SizeHistory {
   [[nodiscard]] bool uniform() const { return uniform_; }
   /// Some runs differed although their inputs were of the same size.
   [[nodiscard]] bool noisy() const { return noisy_; }
-  /// A run needed clearly more than a later one whose input was no smaller.
+  /// A run needed clearly more than a later one whose input was no smaller, or the runs lay on top
+  /// of tensors from earlier iterations whose sizes vary too.
   [[nodiscard]] bool unexplained() const { return unexplained_; }
   /// By how much the need rises with each iteration, apart from the inputs. 0 if it does not.
   [[nodiscard]] double trend() const;
@@ -52,6 +53,7 @@ class SizeHistory {
     Bytes own_peak = 0;
     Bytes peak = 0;
     Bytes inherited = 0;
+    Held older;
   };
   struct Range {
     std::int64_t least = 0;

@@ -95,6 +95,10 @@ MEETINGS = {
     ),
     "after_the_largest": epochs(RARE.replace("44", "43") + TEMPORARY + TRAIN),
     "factor": epochs(TRAIN + "output.repeat(3 if step % 44 == 0 else 1, 1)"),
+    "kept_until_the_next": epochs(TRAIN + RARE + "sample = output.detach()"),
+    "kept_in_a_list": "samples = []\n" + epochs(TRAIN + RARE + "samples.append(output.detach())"),
+    "kept_in_one_loop": "for step, rows in enumerate(lengths * 40, 1):\n"
+    + textwrap.indent(TRAIN + RARE + "sample = output.detach()", "    "),
     "doubled_batch": epochs(RARE + "rows *= 2\n" + TRAIN),
     # With this seed, each of these two meets the largest batch only after epoch 19.
     "random_branch": epochs(TRAIN + "if random.random() < 0.06:\n    " + TEMPORARY),
