@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <set>
 
 #include "recording/records.hpp"
 
@@ -48,7 +47,7 @@ struct Footprint {
   Shares own;
   Shares left_over;  // Blocks from before the iteration that it freed, such as the last batch.
   Bytes floor = 0;   // Those that it did not free.
-  std::set<StackId> lingering;  // The stacks of these.
+  std::map<StackId, Bytes> older;  // The same by stack.
 };
 
 }  // namespace memfit::loops

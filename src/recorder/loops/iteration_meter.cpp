@@ -131,7 +131,7 @@ void IterationMeter::note_older_blocks(Iteration& seen) const {
   for (StackId stack = 0; stack < all_.size(); ++stack) {
     const Footprint::Share own = value_of(seen.footprint.own, stack);
     if (all_[stack].blocks > own.blocks) {
-      seen.footprint.lingering.insert(stack);
+      seen.footprint.older[stack] = all_[stack].bytes - own.held;
     }
     if (const Held& held = uncollected_[stack]; held.blocks > own.blocks && held.bytes > own.held) {
       seen.older.blocks += held.blocks - own.blocks;

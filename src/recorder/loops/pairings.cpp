@@ -52,7 +52,12 @@ void Pairings::ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes,
   }
   record.largest.add(record.runs.emplace_back(sizes, footprint));
   largest_.add(record.runs.back());
-  lingering_.insert(footprint.lingering.begin(), footprint.lingering.end());
+  // What was set up once, such as cuBLAS's workspace, stays as it is.
+  for (const auto& [stack, bytes] : std::exchange(older_, footprint.older)) {
+    if (value_of(older_, stack) != bytes) {
+      lingering_.insert(stack);
+    }
+  }
   floor_ = footprint.floor;
 }
 

@@ -63,7 +63,8 @@ class Pairings {
   Places earlier_places_;  // In the execution before.
   bool was_shuffled_ = false;
   std::set<StackId> lingering_;  // Their blocks have outlasted the iteration after their own.
-  Bytes floor_ = 0;              // Of the last run.
+  Bytes floor_ = 0;              // These two are of the last run.
+  ByStack older_;
 };
 
 }  // namespace memfit::loops
