@@ -119,6 +119,9 @@ MAIN = {build.__name__: build for build in (gpt2, llama, bert, t5, vit, resnet50
 OTHERS = {
     "mixtral": mixtral,
     "lstm": _layer(lambda: nn.LSTM(_WIDTH, _WIDTH, 2, batch_first=True), lambda f, x: f(x)[0]),
+    "frozen-lstm": _layer(
+        lambda: nn.LSTM(_WIDTH, _WIDTH, 2).requires_grad_(False), lambda f, x: f(x)[0]
+    ),
     "gru-cell": _layer(lambda: nn.GRUCell(_WIDTH, _WIDTH), lambda f, x: f(x.flatten(0, 1))),
     "attention": _layer(lambda: nn.MultiheadAttention(_WIDTH, 8), lambda f, x: f(x, x, x)[0]),
     "rms-norm": _layer(lambda: nn.RMSNorm(_WIDTH), lambda f, x: f(x.float()).std(1)),

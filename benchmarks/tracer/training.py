@@ -37,7 +37,8 @@ def _materialise(module, device, made):
         _materialise(child, device, made)
     for name, old in list(module.named_parameters(recurse=False)):
         if old not in made:
-            made[old] = torch.nn.Parameter(torch.full_like(old, 0.01, device=device))
+            values = torch.full_like(old, 0.01, device=device)
+            made[old] = torch.nn.Parameter(values, old.requires_grad)
         setattr(module, name, made[old])
     for name, old in list(module.named_buffers(recurse=False)):
         setattr(module, name, torch.zeros_like(old, device=device))

@@ -25,7 +25,7 @@ def test_the_tracer_gives_the_virtual_gpus_peaks():
 
 
 def test_the_tracer_follows_other_layers_too():
-    models = ["lstm", "gru-cell", "attention", "rms-norm"]
+    models = ["lstm", "frozen-lstm", "gru-cell", "attention", "rms-norm"]
     # Transformers' experts read a property of the card that torch lacks up to 2.9.
     models += [] if releases.of(metadata.version("torch")) <= (2, 9) else ["mixtral"]
     found, output = results(

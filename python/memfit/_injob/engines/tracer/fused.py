@@ -86,13 +86,14 @@ class _Recurrent(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> Any:
         layer, (_, _, source, *others) = context.layer, context.saved_tensors
         copies = [_by_position(layer, source), gradients[0].contiguous()]
-        found = [source.new_empty(source.shape)]  # cuDNN makes it, needed or not.
+        states, weights = others[: layer.states], others[layer.states :]
+        found = [t.new_empty(t.shape) for t in (source, *states)]  # Made, needed or not.
         layer.storages.free(layer.storages.allocate_workspace(layer.workspace, modelled=True))
         copies.clear()
+        if not any(context.needs_input_grad[-len(weights) :]):
+            return None, *found, *[None] * len(weights)
         copies.append(_by_position(layer, source))  # A second call makes the weights' gradients.
-        needed = context.needs_input_grad[2:]
-        found += _gradients_for(others[: layer.states], needed)
-        found += _in_one_buffer(others[layer.states :])
+        found += _in_one_buffer(weights)
         layer.storages.free(layer.storages.allocate_workspace(layer.workspace, modelled=True))
         return None, *found
 
