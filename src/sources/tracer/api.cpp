@@ -115,7 +115,7 @@ MEMFIT_EXPORT Bytes memfit_attention_workspace(const std::int64_t* query, const 
 }
 MEMFIT_CATCH({})
 
-/// Stores the reserve and the workspace, in elements.
+/// Stores the reserve and the workspace, in bytes.
 MEMFIT_EXPORT void memfit_recurrent_buffers(const RnnLayout* layout, Bytes positions, Bytes element,
                                             Bytes* sizes) try {
   sizes[0] = layout->reserve_bytes(positions, element);
