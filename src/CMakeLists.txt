@@ -23,8 +23,9 @@ target_link_libraries(memfit_models PUBLIC memfit_machine)
 
 add_library(memfit_watcher STATIC
   recorder/step_clock.cpp recorder/stop_rule.cpp recorder/watcher.cpp
-  recorder/loops/growth_watch.cpp recorder/loops/host_growth.cpp recorder/loops/iteration_meter.cpp
-  recorder/loops/ceiling.cpp recorder/loops/joint_sizes.cpp recorder/loops/pairings.cpp
+  recorder/loops/ceiling.cpp recorder/loops/growth_watch.cpp recorder/loops/high_water.cpp
+  recorder/loops/host_growth.cpp recorder/loops/iteration_meter.cpp
+  recorder/loops/joint_sizes.cpp recorder/loops/pairings.cpp
   recorder/loops/patience.cpp recorder/loops/size_history.cpp recorder/loops/skip_rule.cpp)
 target_link_libraries(memfit_watcher PUBLIC memfit_recording)
 

@@ -9,7 +9,7 @@ namespace {
 constexpr std::array kStoppedBy = {"end", "settled", "limit", "oom", "error", "overflow"};
 constexpr std::array kStepKinds = {"forward", "backward", "optimizer"};
 constexpr std::array kUnreached = {"ahead", "undecided", "abandoned"};
-constexpr std::array kDoubts = {"unforeseen_sizes", "unread_data", "fragmentation"};
+constexpr std::array kDoubts = {"unforeseen_sizes", "unread_data", "fragmentation", "missed_peak"};
 
 void fill(nb::dict& out, const UnreachedReport& line) {
   out["reason"] = name_of(kUnreached, line.reason);

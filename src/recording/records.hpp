@@ -71,6 +71,7 @@ enum class Doubt : std::uint8_t {
   unforeseen_sizes,  // Sizes vary, for no reason that memfit can follow.
   unread_data,       // Batches vary in size, and some were never looked at.
   fragmentation,     // Sizes vary, and the fit is close enough for the cache to decide it.
+  missed_peak,       // The loop ended before the iteration that was to pass a skipped one's peak.
   count
 };
 

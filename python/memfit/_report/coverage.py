@@ -23,6 +23,8 @@ _DOUBTS = {
     "unread_data": "the batches at {at} vary in size, and one that was not looked at may be larger",
     "fragmentation": "sizes vary in the loop at {at}, and the fit is close enough for the skipped "
     "ones to fragment the cache",
+    "missed_peak": "the loop at {at} keeps memory and did not go on as foreseen, so a skipped "
+    "iteration may have had the highest peak",
 }
 _RUN_ALL = "--steps all runs every step, to the job's end"
 

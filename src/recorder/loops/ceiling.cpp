@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace memfit::loops {
-namespace {
-
-constexpr Bytes kOutdated = 50;  // The sizes are forgotten when live bytes rise by one such part.
-
-}  // namespace
 
 void Ceiling::ran(const Turn& turn, const Iteration& seen, Bytes live) {
   const bool is_steady = turn.path == turn.previous;
@@ -15,9 +10,7 @@ void Ceiling::ran(const Turn& turn, const Iteration& seen, Bytes live) {
     *this = {};
     level_ = live;
   } else if (is_steady) {
-    for (const auto& [key, size] : turn.sizes) {
-      sizes_[key] = std::max(sizes_[key], size);
-    }
+    raise_to(sizes_, turn.sizes);
     joint_.add(turn.sizes, seen.footprint, seen.peak);
   }
 }

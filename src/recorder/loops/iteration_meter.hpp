@@ -71,6 +71,8 @@ class IterationMeter {
   std::uint32_t project(StackId witness, std::int64_t change);
 
   [[nodiscard]] Bytes projected(std::uint32_t device) const;
+  [[nodiscard]] bool projects() const { return !projections_.empty(); }
+  [[nodiscard]] Bytes collected() const { return collected_; }
   [[nodiscard]] Bytes live() const { return live_; }
   /// The most that has been live. 0 with several devices, whose sum says nothing of each.
   [[nodiscard]] Bytes peak_of_only_device() const { return has_several_devices_ ? 0 : peak_; }

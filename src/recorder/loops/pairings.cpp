@@ -23,9 +23,7 @@ bool covers(const Sizes& larger, const Sizes& smaller) {
 }  // namespace
 
 void Pairings::Largest::add(const Run& run) {
-  for (const auto& [key, size] : run.sizes) {
-    sizes[key] = std::max(sizes[key], size);
-  }
+  raise_to(sizes, run.sizes);
   for (const auto& [stack, share] : run.footprint.own) {
     own[stack] = std::max(own[stack], share.most);
     kept[stack] = std::max(kept[stack], share.held);
@@ -59,6 +57,10 @@ void Pairings::ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes,
     }
   }
   floor_ = footprint.floor;
+}
+
+std::int64_t Pairings::room_for_lists(std::uint64_t path, Bytes peak) const {
+  return static_cast<std::int64_t>(peak + peak / kNegligible) - value_of(rises_, path);
 }
 
 bool Pairings::is_shuffled() const {

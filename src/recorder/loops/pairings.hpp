@@ -11,7 +11,8 @@
 
 namespace memfit::loops {
 
-/// Which paths of an inner loop could raise the job's peak by falling on its largest batch.
+/// Which paths of an inner loop could raise the job's peak by falling on its largest batch, or on a
+/// fuller list.
 ///
 /// An evaluation every 39 steps falls on another batch in each epoch, and that batch's tensors may
 /// still be alive. The forecast of the loop over epochs does not know the batches, so such an epoch
@@ -20,6 +21,11 @@ class Pairings {
  public:
   /// `path` is any number that stays with the path from one execution to the next.
   void ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes, const Footprint& footprint);
+
+  /// Tells how far the path's latest run has peaked above what the job's lists held at its end.
+  void rose(std::uint64_t path, std::int64_t above_lists) { rises_[path] = above_lists; }
+  /// The most that those lists may hold before the path sets a new peak.
+  [[nodiscard]] std::int64_t room_for_lists(std::uint64_t path, Bytes peak) const;
 
   /// Whether the largest batch has come at different places in two executions.
   [[nodiscard]] bool is_shuffled() const;
@@ -56,6 +62,7 @@ class Pairings {
   static Bytes with_largest_batch(const Record& path, StackId stack, const Sizes& unmet);
 
   std::map<std::uint64_t, Record> paths_;
+  std::map<std::uint64_t, std::int64_t> rises_;
   Largest largest_;
   /// For each size of an execution's first batch: its largest there, and that batch's index.
   using Places = std::map<std::uint64_t, std::pair<std::int64_t, std::uint64_t>>;

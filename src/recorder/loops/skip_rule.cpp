@@ -15,8 +15,11 @@ constexpr std::size_t kUniformRuns = 3;
 constexpr std::uint64_t kWarmUpRuns = 4;
 constexpr std::uint64_t kRunsOfBlindInputs = 8;
 constexpr std::uint64_t kMostFollowUps = 3;
-// When the level has risen by one part in this many of the peak, earlier runs no longer count.
-constexpr std::int64_t kOutdated = 50;
+
+std::int64_t just_above(std::int64_t peak, Bytes job_peak) {
+  const Bytes highest = std::max(static_cast<Bytes>(peak), job_peak);
+  return static_cast<std::int64_t>(highest + highest / kNegligible);
+}
 
 }  // namespace
 
@@ -39,7 +42,10 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   // What the job lets go of, as when it clears a list, no longer counts.
   grown_ = std::min(grown_ + (grew ? std::max<std::int64_t>(change.bytes, 0) : 0),
                     runs_ == 0 ? 0 : std::max<std::int64_t>(change.since_first, 0));
-  kept_ = grown_ + unheld_ + static_cast<std::int64_t>(seen.all_collected);
+  const std::int64_t kept_at_start =
+      std::exchange(kept_, grown_ + unheld_ + static_cast<std::int64_t>(seen.all_collected));
+  const std::int64_t height = static_cast<std::int64_t>(seen.peak) + unheld_;
+  highest_ = std::max(highest_, height);
   collecting_runs_ += seen.collected > 0 ? 1 : 0;
   collected_ += seen.collected;
   peak_ = std::max(peak_, seen.peak);
@@ -60,6 +66,7 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   // A run that sets something up, such as the optimizer's state, is not like those after it.
   if (!sets_up && !is_new) {
     histories_[where].add(turn.index, turn.sizes, follows ? &last_->sizes : nullptr, seen);
+    high_waters_[where].add(last_->sizes, turn.sizes, {kept_at_start, kept_}, height);
   }
   for (Like& other : likes_ | std::views::values) {
     other.due = other.due || is_new;
@@ -86,13 +93,15 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   last_ = turn;
 }
 
-void SkipRule::skipped(std::int64_t allocated, std::int64_t unheld) {
+void SkipRule::skipped(std::int64_t allocated, std::int64_t unheld, std::int64_t peak) {
+  highest_skipped_ = std::max(highest_skipped_, peak);
   kept_ += allocated + unheld;
   unheld_ += unheld;
 }
 
 void SkipRule::forget_sizes() {
   histories_.clear();
+  high_waters_.clear();
   kept_at_sizes_ = kept_;
 }
 
@@ -209,6 +218,24 @@ std::int64_t SkipRule::growth(Path previous, Path path) const {
     return 0;
   }
   return found->second.later_bytes / static_cast<std::int64_t>(found->second.runs - 1);
+}
+
+std::optional<Outlook> SkipRule::outlook(Path previous, Path path, const Sizes& previous_sizes,
+                                         const Sizes& sizes, Bytes job_peak) const {
+  const Context where = context(previous, path);
+  const auto found = high_waters_.find(where);
+  if (found == high_waters_.end()) {
+    return std::nullopt;
+  }
+  const HighWater& water = found->second;
+  const Ends most =
+      water.most(histories_.at(where).depends_on_previous() ? previous_sizes : Sizes{}, sizes);
+  const auto on_kept = [&](Ends rise) { return Ends{kept_ + rise.start, kept_ + rise.end}; };
+  return Outlook{on_kept(most), on_kept(water.least()), just_above(water.peak(), job_peak)};
+}
+
+bool SkipRule::has_missed_peak(Bytes job_peak) const {
+  return highest_skipped_ > just_above(highest_, job_peak);
 }
 
 Stretch SkipRule::stretch(Bytes reserved, bool real) const {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "recorder/loops/growth_watch.hpp"
+#include "recorder/loops/high_water.hpp"
 #include "recorder/loops/patience.hpp"
 #include "recorder/loops/size_history.hpp"
 
@@ -52,6 +53,13 @@ struct Stretch {
   Bytes growth = std::numeric_limits<std::int64_t>::max();
 };
 
+/// How high an iteration would peak, if the job kept no more and no less than it does now.
+struct Outlook {
+  Ends most;
+  Ends least;             // With any input.
+  std::int64_t seen = 0;  // A peak up to this is nothing new.
+};
+
 /// With most of a device allocated, the way that the cache is cut up can decide the fit.
 inline bool is_close(Bytes allocated, Bytes room) { return allocated > room / 5 * 4; }
 
@@ -61,8 +69,9 @@ class SkipRule {
   explicit SkipRule(std::optional<Bytes> room) : room_(room) {}
 
   void ran(const Turn& turn, const Iteration& seen);
-  /// Skipped iterations have added this much, in real blocks and as a projection.
-  void skipped(std::int64_t allocated, std::int64_t unheld);
+  /// Skipped iterations have added this much, in real blocks and as a projection. `peak` is the
+  /// highest new one among them, which a later iteration is expected to pass.
+  void skipped(std::int64_t allocated, std::int64_t unheld, std::int64_t peak = 0);
 
   /// Whether to look for iterations to skip, after one that ran. It settles `doubt`.
   bool ready(const Patience::Standing& standing, Conditions conditions, Patience& patience);
@@ -70,6 +79,12 @@ class SkipRule {
                                const Sizes& sizes) const;
   /// What a skipped iteration of this kind keeps, beside what the job collects in lists.
   [[nodiscard]] std::int64_t growth(Path previous, Path path) const;
+  /// Empty if no such iteration has run. `job_peak` is the most that the job has had live, or 0.
+  [[nodiscard]] std::optional<Outlook> outlook(Path previous, Path path,
+                                               const Sizes& previous_sizes, const Sizes& sizes,
+                                               Bytes job_peak) const;
+  /// Whether a skipped iteration would have peaked higher than any that has run.
+  [[nodiscard]] bool has_missed_peak(Bytes job_peak) const;
   /// `reserved` is that of the fullest device. `real` tells whether the growth will be allocated.
   [[nodiscard]] Stretch stretch(Bytes reserved, bool real) const;
 
@@ -114,10 +129,13 @@ class SkipRule {
   std::map<Path, Like> likes_;
   std::map<std::pair<Path, Path>, Succession> successions_;
   std::map<Context, SizeHistory> histories_;
+  std::map<Context, HighWater> high_waters_;
   std::set<std::uint64_t> models_;
   std::optional<Turn> last_;
   std::optional<Doubt> doubt_;
   Bytes peak_ = 0;
+  std::int64_t highest_ = 0;  // The same with projected growth.
+  std::int64_t highest_skipped_ = 0;
   std::int64_t kept_ = 0;           // How far the level has risen for good since the loop began.
   std::int64_t kept_at_sizes_ = 0;  // The same when the sizes were last forgotten.
   std::int64_t grown_ = 0;          // These two are the parts of `kept_` beside what is collected.

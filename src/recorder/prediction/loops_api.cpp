@@ -21,6 +21,12 @@ std::int64_t calls() {
       watcher().with_meter([](IterationMeter& meter) { return meter.calls(); }));
 }
 
+// 0 beside projected growth, which that peak leaves out.
+Bytes job_peak() {
+  return watcher().with_meter(
+      [](IterationMeter& meter) { return meter.projects() ? 0 : meter.peak_of_only_device(); });
+}
+
 /// One execution of a loop statement.
 struct Loop {
   StackId stack = 0;
@@ -140,6 +146,16 @@ MEMFIT_EXPORT bool memfit_pairing_is_open(const loops::Pairings* pairings, std::
 }
 MEMFIT_CATCH(true)
 
+/// How much more the job's lists may hold before this path sets a new peak.
+MEMFIT_EXPORT std::int64_t memfit_pairing_room(const loops::Pairings* pairings,
+                                               std::uint64_t end) try {
+  return watcher().with_meter([&](IterationMeter& meter) {
+    return pairings->room_for_lists(end, meter.peak_of_only_device()) -
+           static_cast<std::int64_t>(meter.collected());
+  });
+}
+MEMFIT_CATCH({})
+
 // What a loop does between its iterations, such as fetching, is kept out of the signature of the
 // iteration around it.
 MEMFIT_EXPORT Loop* memfit_loop_open(StackId stack, loops::Pairings* pairings,
@@ -151,6 +167,9 @@ MEMFIT_CATCH({})
 
 MEMFIT_EXPORT void memfit_loop_close(Loop* loop) try {
   watcher().with_meter([](IterationMeter& meter) { meter.end(false); });
+  if (!watcher().stopped() && loop->rule.has_missed_peak(job_peak())) {
+    watcher().write(record::DoubtfulLoop{loop->stack, Doubt::missed_peak});
+  }
   delete loop;
 }
 MEMFIT_CATCH()
@@ -188,6 +207,7 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
   }
   if (loop->pairings != nullptr) {
     loop->pairings->ran(index, end, turn.sizes, seen.footprint);
+    loop->pairings->rose(end, static_cast<std::int64_t>(seen.peak - seen.all_collected));
   }
   loops::Patience::Standing& standing = loop->standing;
   standing.last_seconds = std::chrono::duration<double>(Clock::now() - loop->began).count();
@@ -229,6 +249,17 @@ MEMFIT_EXPORT std::int64_t memfit_loop_growth(const Loop* loop, loops::Path prev
 }
 MEMFIT_CATCH({})
 
+MEMFIT_EXPORT void memfit_loop_outlook(const Loop* loop, loops::Path previous, loops::Path path,
+                                       const std::int64_t* previous_sizes,
+                                       std::size_t previous_count, const std::int64_t* sizes,
+                                       std::size_t count, loops::Outlook* out) try {
+  *out = loop->rule
+             .outlook(previous, path, sizes_from(previous_sizes, previous_count),
+                      sizes_from(sizes, count), job_peak())
+             .value_or(loops::Outlook{});
+}
+MEMFIT_CATCH()
+
 MEMFIT_EXPORT void memfit_loop_stretch(const Loop* loop, bool real, loops::Stretch* out) try {
   *out = loop->rule.stretch(
       watcher().with_meter([](IterationMeter& meter) { return meter.most_reserved(); }), real);
@@ -245,11 +276,12 @@ MEMFIT_EXPORT bool memfit_loop_is_trusted(const Loop* loop) try { return loop->i
 MEMFIT_CATCH({})
 
 /// The skipped iterations would have kept `allocated` bytes that the job's Python allocates for
-/// them, `collected` bytes in lists that it does not, and `projected` bytes elsewhere.
+/// them, `collected` bytes in lists that it does not, and `projected` bytes elsewhere. `peak` is as
+/// in `SkipRule::skipped`.
 MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std::uint64_t steps,
                                        std::int64_t allocated, std::int64_t collected,
-                                       std::int64_t projected, const HostBytes* on_host,
-                                       bool by_ceiling) try {
+                                       std::int64_t projected, std::int64_t peak,
+                                       const HostBytes* on_host, bool by_ceiling) try {
   if (loop->ceiling != nullptr) {
     loop->ceiling->skipped(by_ceiling);
   }
@@ -262,7 +294,7 @@ MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std
     watcher().write(record::DoubtfulLoop{loop->stack, *loop->rule.doubt()});
   }
   const std::int64_t unheld = collected + std::max<std::int64_t>(projected, 0);
-  loop->rule.skipped(allocated, unheld);
+  loop->rule.skipped(allocated, unheld, peak);
   if (unheld > negligible || (unheld > 0 && loop->projected > 0)) {
     loop->witness =
         collected > projected

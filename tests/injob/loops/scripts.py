@@ -6,14 +6,18 @@ A row of the model's output takes 64 KiB, so 16,384 rows are 1 GiB.
 import random
 
 HEADER = """\
-import random, types
+import collections, random, types
 import torch
 from torch.utils.data import DataLoader
 model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.Linear(64, 16384)).cuda()
 optimizer = torch.optim.AdamW(model.parameters())
 state = types.SimpleNamespace(step=0)
 kept = []
+window = collections.deque(maxlen=70)
+by_step = {}
+small = [torch.empty(1, device="cuda")] * REQUESTS
 def forward(rows):
+    torch._foreach_add(small, 1)
     return model(torch.empty(rows, 32, device="cuda"))
 def evaluate(rows, batches):
     with torch.no_grad():
@@ -42,7 +46,9 @@ def script(seed):
             ["class Trainer:", *_indented(method), "Trainer().fit()"],
         ]
     )
-    return HEADER + "\n".join(lines) + FOOTER
+    # A loop that makes few requests is cheap, and is left to run where a real model's is not.
+    requests = choose.choice([1, 400, 400])
+    return f"REQUESTS = {requests}\n" + HEADER + "\n".join(lines) + FOOTER
 
 
 def _indented(lines):
@@ -66,8 +72,7 @@ def _training(choose):
         body += _stage(choose, step, epochs * length)
     keeps = choose.random() < 0.35
     if keeps:
-        leak = f"kept.append(forward({choose.choice([1, 40, 700])}).detach())"
-        body += [leak] if choose.random() < 0.5 else [f"if {step} % 7 == 0:", "    " + leak]
+        body += _keeping(choose, step)
     if header.startswith("while"):
         body.append("i += 1")
     if header == "while True:":
@@ -79,6 +84,17 @@ def _training(choose):
         when = choose.choice(["True", "epoch % 5 == 4", f"epoch == {epochs * 2 // 3}", "epoch < 0"])
         epoch += [f"if {when}:", f"    evaluate({_rows(choose)}, {choose.randint(1, 12)})"]
     return ["step = 0", before[0], f"for epoch in range({epochs}):", *_indented(epoch)]
+
+
+def _keeping(choose, step):
+    tensor = f"forward({choose.choice([1, 4, 40, 700])}).detach()"
+    keep = choose.choice(
+        [f"kept.append({tensor})"] * 3 + [f"window.append({tensor})", f"by_step[{step}] = {tensor}"]
+    )
+    lines = [keep] if choose.random() < 0.5 else [f"if {step} % 7 == 0:", "    " + keep]
+    if choose.random() < 0.3:
+        lines += [f"if {step} % {choose.randint(20, 250)} == 0:", "    kept.clear()"]
+    return lines
 
 
 def _batches(choose, length, step):

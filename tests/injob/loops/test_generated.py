@@ -26,6 +26,6 @@ def test_skipping_changes_neither_the_verdict_nor_the_peak(project, seed):
         padding = 0.02 if default.report["coverage"]["reserve_is_lower_bound"] else 0.001
         peak = whole.device["peak_allocated_bytes"]
         assert default.device["peak_allocated_bytes"] == pytest.approx(peak, rel=padding)
-    elif not ("kept.append" in source and default.report["coverage"]["reserve_is_lower_bound"]):
+    elif not (".detach()" in source and default.report["coverage"]["reserve_is_lower_bound"]):
         # A leak fills the card slowly, so the cache's layout decides which request is the last.
         assert default.report["oom"]["line"] == whole.report["oom"]["line"]

@@ -24,7 +24,7 @@ _OFTEN = 0.3  # A branch with this weight has been taken within the last four vi
 def compile_forecast(tree: Tree, depth: int, variables: Variables) -> Forecast:
     # What changes and what is in doubt carry over from one iteration to the next, so the tree is
     # gone through until neither grows.
-    learnt, find = Learnt(set(), {}, set()), variables.finder()
+    learnt, find = Learnt(set(), {}, set(), set(), set()), variables.finder()
     while True:
         known = list(map(len, learnt))
         forecast = _Compiler(Writer(depth, variables, learnt), find, tree.root.site).write(tree)
@@ -124,6 +124,8 @@ class _Compiler:
             self._code.found.pending_on_data += (
                 node.site.arms.lines if self._code.follows_data(test) else []
             )
+        else:
+            self._code.found.branches_on_data |= self._code.follows_data(test)
         # The rarer arm is the indented one, since Python allows only so many levels.
         if fails is None or (holds is not None and holds.visits > fails.visits):
             test, holds, fails = f"not ({test})", fails, holds
@@ -142,11 +144,18 @@ class _Compiler:
         if self._code.is_nested and tree and tree.pairings.is_open(node.number, self._drifts):
             self._code.emit("return 0")
             return
+        if self._code.is_nested and tree and node.works and self._meets_other_lengths():
+            self._code.emit(f"if s[{KEPT}] > {tree.pairings.room_for_lists(node.number)}: return 0")
         if node.steps:
             self._code.emit(f"s[{STEPS}] += {node.steps}")
         if self._code.is_nested and node.works and node.site is END:
             self._code.emit(f"s[{INNER_PATHS}] |= {1 << node.number}")
         self._code.emit(f"return {node.number if node.site is END else -node.number}")
+
+    def _meets_other_lengths(self) -> bool:
+        """Whether a list that fills and empties may be fuller on this path in another epoch."""
+        filled, emptied = self._code.filled, self._code.emptied
+        return any(slot in filled and (drifts or self._drifts) for slot, drifts in emptied)
 
     def _draw(self, node: Node) -> None:
         arguments = [self._formulas.operand(fit) for fit in node.fits]
@@ -173,6 +182,10 @@ class _Compiler:
         growth, lists = node.growth, self._code.found.lists
         lists[node.target] = growth if growth and growth.change > 0 else lists.get(node.target)
         self._code.moving.add(node.target)
+        if growth is None or growth.change < 0:
+            self._code.emptied.add((node.target, self._drifts))
+        elif growth.entry_bytes:
+            self._code.filled.add(node.target)
         if growth is None:
             self._code.found.restarted.add(node.target)
             self._set_length(node.target, str(node.result), 0)

@@ -4,7 +4,7 @@ import enum
 import itertools
 import weakref
 from ctypes import c_bool, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,7 +12,6 @@ from ..native import declare
 
 Sizes = tuple[tuple[int, int], ...]
 HostBytes = tuple[int, int]  # In CPU tensors, and in the rest of the heap.
-Judgement = tuple[int, int, HostBytes | None]
 _LARGEST = (1 << 62) - 1
 
 
@@ -38,6 +37,22 @@ class Doubt(enum.IntEnum):
     UNREAD_DATA = 1
 
 
+class Outlook(NamedTuple):
+    """Mirrors src/recorder/loops/skip_rule.hpp. All 0 if no such iteration has run."""
+
+    most_from_start: int
+    most_from_end: int
+    least_from_start: int
+    least_from_end: int
+    seen: int
+
+    def least(self, start: int, end: int) -> int:
+        """The lowest peak with that much more kept at the iteration's start and end."""
+        return min(start + self.least_from_start, end + self.least_from_end) if self.seen else 0
+
+
+Judgement = tuple[int, int, HostBytes | None, Outlook]
+
 in_phase = declare("in_phase", c_bool)
 steps = declare("steps", c_uint64)
 calls = declare("calls", c_uint64)
@@ -59,6 +74,7 @@ _close_ceiling = declare("ceiling_close", None, c_void_p)
 _open_pairings = declare("pairings_open", c_void_p)
 _close_pairings = declare("pairings_close", None, c_void_p)
 _pairing_is_open = declare("pairing_is_open", c_bool, c_void_p, c_uint64, c_bool)
+_pairing_room = declare("pairing_room", c_int64, c_void_p, c_uint64)
 _open = declare("loop_open", c_void_p, c_uint32, c_void_p, c_void_p)
 _close = declare("loop_close", None, c_void_p)
 _begin = declare("iteration_begin", None, c_void_p)
@@ -68,12 +84,15 @@ _judge = declare(
     "loop_judge", c_int, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2, c_bool
 )
 _growth = declare("loop_growth", c_int64, c_void_p, c_uint64, c_uint64, c_void_p)
+_outlook = declare(
+    "loop_outlook", None, c_void_p, c_uint64, c_uint64, *[c_void_p, c_size_t] * 2, c_void_p
+)
 _stretch = declare("loop_stretch", None, c_void_p, c_bool, c_void_p)
 _peak = declare("loop_peak", c_uint64, c_void_p)
 _varied = declare("loop_varied", c_bool, c_void_p)
 _is_trusted = declare("loop_is_trusted", c_bool, c_void_p)
 _skipped = declare(
-    "loop_skipped", None, c_void_p, c_uint64, c_uint64, *[c_int64] * 3, c_void_p, c_bool
+    "loop_skipped", None, c_void_p, c_uint64, c_uint64, *[c_int64] * 4, c_void_p, c_bool
 )
 
 
@@ -107,6 +126,9 @@ class Pairings:
     def is_open(self, number: int, drifts: bool) -> bool:
         return bool(_pairing_is_open(self.handle, number, drifts))
 
+    def room_for_lists(self, number: int) -> int:
+        return int(_pairing_room(self.handle, number))
+
 
 class Rule:
     """For one execution of a loop. A path is any positive integer, and 0 is none."""
@@ -134,12 +156,14 @@ class Rule:
     def judge(
         self, previous: int, path: int, before: Sizes, sizes: Sizes, by_ceiling: bool
     ) -> Judgement:
-        """A `Decision`, and the bytes that such an iteration keeps: on the device outside the
-        job's lists, and on the host."""
-        pair = self._pair(previous, path)
-        decision = _judge(self._handle, *pair, *_array(before), *_array(sizes), by_ceiling)
+        """A `Decision`; the bytes that such an iteration keeps, on the device outside the job's
+        lists and on the host; and how high it would peak."""
+        pair, arrays = self._pair(previous, path), (*_array(before), *_array(sizes))
+        decision = _judge(self._handle, *pair, *arrays, by_ceiling)
         growth = _growth(self._handle, *pair, on_host := (c_int64 * 2)())
-        return decision, growth, (on_host[0], on_host[1]) if any(on_host) else None
+        _outlook(self._handle, *pair, *arrays, outlook := (c_int64 * len(Outlook._fields))())
+        host = (on_host[0], on_host[1]) if any(on_host) else None
+        return decision, growth, host, Outlook._make(outlook)
 
     def stretch(self, real: bool) -> tuple[int, int]:
         """How many iterations may be skipped in a row, and how many bytes they may keep."""
@@ -147,9 +171,9 @@ class Rule:
         return found[0], found[1]
 
     def skipped(
-        self, count: int, steps: int, kept: tuple[int, int, int], host: HostBytes, by_ceiling: bool
+        self, count: int, steps: int, kept: tuple[int, ...], host: HostBytes, by_ceiling: bool
     ) -> None:
-        """`kept` is what the C++ calls `allocated`, `collected` and `projected`."""
+        """`kept` is what the C++ calls `allocated`, `collected`, `projected` and `peak`."""
         figures = [min(figure, _LARGEST >> 4) for figure in (count, steps, *kept)]
         on_host = (c_int64 * 2)(*(max(min(size, _LARGEST), 0) for size in host))
         _skipped(self._handle, *figures, on_host, by_ceiling)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import native
 from . import collecting, coverage, inputs, rule
 from .cursor import RESIZABLE
+from .lookout import Ahead, Lookout
 from .paths import Node, number_of, path_of
 from .rule import Decision, Sizes
 from .writer import DISPUTES, INNER_PATHS, KEPT, STEPS, Forecast
@@ -28,6 +29,8 @@ _MOST_BATCHES = 256
 _MOST_VERDICTS = 1 << 16
 # Slots of the state beside the forecast's own, for the two parts of `rule.HostBytes`.
 _TENSORS, _HEAP = DISPUTES - 1, DISPUTES - 2
+_PEAK = DISPUTES - 3  # The highest new peak that a later iteration is to pass.
+_FARTHEST = 20_000  # Iterations, in the search for that one.
 
 
 class _Plan(NamedTuple):
@@ -79,6 +82,7 @@ class Stretch:
         self._step = forecast.function(draw=self._draw, look_up=self._look_up)
         self._verdicts: dict[Any, rule.Judgement] = {}
         self._entries: dict[Any, tuple[Any, inputs.Input]] = {}  # Looked up in short tables.
+        self._lookout = Lookout()
         self._most_growth = 0
         self._inner_paths = 0
         self._has_data = bool(forecast.draws) or forecast.looks_up or not loop.is_counting
@@ -148,6 +152,8 @@ class Stretch:
         if (growth := now.state[KEPT] + now.projected) > 0:
             is_bounded = any(g and g.longest for g in self._forecast.lists.values())
             length = min(length, (self._most_growth - growth) * self.count // growth)
+            # The last turn of a rare branch has the highest peak, so the end is gone through.
+            length -= _PERIODIC_HORIZON if self._forecast.tests else 0
             if is_bounded or length <= 0:
                 return self._plan(min(max(length, 0), self.count))
 
@@ -178,6 +184,7 @@ class Stretch:
             state = state.copy()
             state[index], state[INNER_PATHS], state[DISPUTES] = first + position, 0, ()
             found: dict[int, int] = {}
+            start = state[KEPT] + projected
             live = rule.live_bytes() if self._reads and position == 0 else 0
             try:
                 path = self._item(state, found, position) if reads_items else 1
@@ -195,7 +202,16 @@ class Stretch:
                 path = path_of(path, state[INNER_PATHS])
             sizes = tuple(sorted(found.items())) if found else ()
             key = previous, path, previous_sizes, sizes
-            decision, growth, on_host = verdicts.get(key) or self._judge(key)
+            decision, growth, on_host, outlook = verdicts.get(key) or self._judge(key)
+            end = state[KEPT] + projected + growth
+            peak = max(start + outlook.most_from_start, end + outlook.most_from_end)
+            if peak > outlook.seen and not decision:
+                here = _Plan(first + position, state, path, sizes, projected + growth)
+                ahead = functools.partial(self._ahead, here)
+                if self._lookout.is_outdone(first + position, path, peak, ahead):
+                    state[_PEAK] = max(state.get(_PEAK, 0), peak)
+                else:
+                    decision = Decision.RUN_AFTER_PREVIOUS
             if on_host:
                 state[_TENSORS] += on_host[0]
                 state[_HEAP] += on_host[1]
@@ -214,6 +230,35 @@ class Stretch:
             waiting = _Plan(position + 1, state, path, sizes, projected)
             previous, previous_sizes = path, sizes
         return accepted
+
+    def _ahead(self, here: _Plan) -> Ahead:
+        """Forecasts what follows the iteration at index `here.length`, without reading data."""
+        loop, forecast = self._loop, self._forecast
+        index, state, previous, _, projected = here
+        if forecast.branches_on_data:
+            return
+        if loop.left is not None:
+            reach = loop.index + loop.left - index - 1
+        else:  # Data of unknown length may end at any item.
+            reach = _FARTHEST if loop.is_counting and not forecast.draws else 1
+        state = state.copy()
+        for distance in range(1, min(reach, _FARTHEST) + 1):
+            start = state[KEPT] + projected
+            state[loop.tree.index], state[INNER_PATHS] = index + distance, 0
+            reads, self._reads = self._reads, False
+            try:
+                path = self._step(state, {})
+            except Exception:
+                return
+            finally:
+                self._reads = reads
+            if path <= 0 or state[DISPUTES]:
+                return
+            path = path_of(path, state[INNER_PATHS])
+            key = previous, path, (), ()
+            _, growth, _, outlook = self._verdicts.get(key) or self._judge(key)
+            previous, projected = path, projected + growth
+            yield path, outlook, start, state[KEPT] + projected
 
     def _is_on_device(self, fetched_bytes: int) -> bool:
         self._loop.fetches_much |= fetched_bytes > self._loop.rule.peak() // 1000
@@ -316,7 +361,7 @@ class Stretch:
                 collected += (added - copies) * (growth.entry_bytes if growth else 0)
                 resizes.append((held, state[slot], growth, copies))
         on_host = state[_TENSORS], state[_HEAP]
-        kept = real, collected, projected
+        kept = real, collected, projected, state.get(_PEAK, 0)
         loop.rule.skipped(self.count, state[STEPS], kept, on_host, self._uses_ceiling)
         loop.pass_up(self._inner_paths, {})
         for resize in resizes:

@@ -44,6 +44,8 @@ class Learnt(NamedTuple):
     # Variables set under a test that cannot be forecast, of a clock or a stand-in value. They
     # are kept by name, since one whose assignment never ran has no slot.
     flags: set[Any]
+    filled: set[int]  # The lists, by their length's slot, whose entries hold device memory.
+    emptied: set[tuple[int, bool]]  # Those that shrink, and whether at a point that drifts.
 
 
 @dataclass
@@ -63,6 +65,7 @@ class Forecast:
     pending_on_data: list[Line] = field(default_factory=list)
     tests: int = 0  # How many branch conditions it evaluates.
     periodic_tests: int = 0
+    branches_on_data: bool = False  # A test of the data has had both outcomes.
     has_sizes: bool = False
     follows_users_code: bool = False  # Most iterations run user code that reads a changing value.
 
@@ -81,7 +84,7 @@ class Writer:
     def __init__(self, depth: int, variables: Variables, learnt: Learnt) -> None:
         self.depth = depth
         self.variables = variables
-        self.moving, self.doubts, self.flags = learnt
+        self.moving, self.doubts, self.flags, self.filled, self.emptied = learnt
         self.found = Forecast()
         self.lines: list[str] = []
         self.indent = ""
