@@ -92,6 +92,7 @@ void IterationMeter::begin(bool is_iteration) {
   Open open{.requests_before = requests_,
             .calls_before = calls_,
             .collected_before = collected_,
+            .projected_before = projected_outside_lists(),
             .first_own = requests_,
             .inner_ended_at = requests_,
             .collected_then = collected_};
@@ -119,6 +120,7 @@ Iteration IterationMeter::end(bool with_levels) {
   open.seen.requests = requests_ - open.requests_before;
   open.seen.calls = calls_ - open.calls_before;
   open.seen.collected = collected_ - std::min(collected_, open.collected_before);
+  open.seen.projected = projected_outside_lists() - open.projected_before;
   open.seen.all_collected = collected_;
   if (with_levels) {
     open.seen.end = uncollected_;
@@ -153,9 +155,10 @@ Bytes IterationMeter::collect(Address address) {
   return block.size;
 }
 
-std::uint32_t IterationMeter::project(StackId witness, std::int64_t change) {
+std::uint32_t IterationMeter::project(StackId witness, std::int64_t change, std::int64_t in_lists) {
   Projection& projection = projections_[witness];
   projection.size = std::max<std::int64_t>(static_cast<std::int64_t>(projection.size) + change, 0);
+  projection.in_lists = std::min(projection.in_lists + in_lists, projection.size);
   projection.witness_held = witness < all_.size() ? all_[witness].bytes : 0;
   return device_of(witness);
 }
@@ -166,6 +169,14 @@ Bytes IterationMeter::projected(std::uint32_t device) const {
     size += device_of(witness) == device ? projection.size : 0;
   }
   return size;
+}
+
+std::int64_t IterationMeter::projected_outside_lists() const {
+  Bytes size = 0;
+  for (const auto& [witness, projection] : projections_) {
+    size += projection.size - projection.in_lists;
+  }
+  return static_cast<std::int64_t>(size);
 }
 
 Bytes IterationMeter::most_reserved() const { return std::ranges::max(reserved_); }

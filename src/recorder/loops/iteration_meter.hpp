@@ -36,6 +36,7 @@ struct Iteration {
   Bytes fullest = 0;            // The peak of the fullest device.
   Bytes collected = 0;          // The net rise in collected blocks.
   Bytes all_collected = 0;      // All collected bytes when the iteration ended.
+  std::int64_t projected = 0;   // The net rise in what nested loops have projected outside lists.
   bool reserve_rose = false;
   Level start;  // These three leave out collected blocks.
   Level end;
@@ -67,8 +68,8 @@ class IterationMeter {
   /// Returns the block's size, or 0 if it is unknown or collected already.
   Bytes collect(Address address);
   /// Adds projected growth, which is dropped once the stack `witness` has freed half of what it
-  /// holds now. Returns the device.
-  std::uint32_t project(StackId witness, std::int64_t change);
+  /// holds now. Returns the device. `in_lists` is the part that a forecast counts by itself.
+  std::uint32_t project(StackId witness, std::int64_t change, std::int64_t in_lists = 0);
 
   [[nodiscard]] Bytes projected(std::uint32_t device) const;
   [[nodiscard]] bool projects() const { return !projections_.empty(); }
@@ -97,6 +98,7 @@ class IterationMeter {
     std::uint64_t requests_before = 0;
     std::uint64_t calls_before = 0;
     Bytes collected_before = 0;
+    std::int64_t projected_before = 0;
     Bytes own = 0;
     std::uint64_t first_own = 0;  // The number of the oldest block that counts as its own.
     /// `requests_` and `collected_` when the last nested iteration ended.
@@ -105,9 +107,11 @@ class IterationMeter {
   };
   struct Projection {
     Bytes size = 0;
+    Bytes in_lists = 0;
     Bytes witness_held = 0;
   };
 
+  [[nodiscard]] std::int64_t projected_outside_lists() const;
   void note_older_blocks(Iteration& seen) const;
 
   std::unordered_map<Address, Block> blocks_;

@@ -38,9 +38,16 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   succession.growing_runs = grew              ? succession.growing_runs + 1
                             : succession.calm ? 0
                                               : succession.growing_runs;
-  succession.later_bytes += succession.runs++ > 0 ? change.bytes : 0;
+  if (succession.runs++ > 0) {
+    for (const auto& [stack, rise] : change.rises) {
+      succession.later_rises[stack] += rise;
+    }
+    succession.later_projected += seen.projected;
+  }
+  last_growth_ = levels_.lasting(change.rises);
+  unheld_ += seen.projected;
   // What the job lets go of, as when it clears a list, no longer counts.
-  grown_ = std::min(grown_ + (grew ? std::max<std::int64_t>(change.bytes, 0) : 0),
+  grown_ = std::min(grown_ + (grew ? std::max<std::int64_t>(last_growth_, 0) : 0),
                     runs_ == 0 ? 0 : std::max<std::int64_t>(change.since_first, 0));
   const std::int64_t kept_at_start =
       std::exchange(kept_, grown_ + unheld_ + static_cast<std::int64_t>(seen.all_collected));
@@ -124,7 +131,7 @@ bool SkipRule::ready(const Patience::Standing& standing, Conditions conditions,
 
   double growth = static_cast<double>(collected_);
   for (const auto& [paths, succession] : successions_) {
-    growth += succession.growing_runs >= 2 ? static_cast<double>(succession.later_bytes) : 0;
+    growth += succession.growing_runs >= 2 ? static_cast<double>(later_bytes(succession)) : 0;
   }
   const bool matters =
       !standing.iterations_left ||
@@ -217,7 +224,7 @@ std::int64_t SkipRule::growth(Path previous, Path path) const {
   if (!projecting_ || found == successions_.end() || found->second.runs < 2) {
     return 0;
   }
-  return found->second.later_bytes / static_cast<std::int64_t>(found->second.runs - 1);
+  return later_bytes(found->second) / static_cast<std::int64_t>(found->second.runs - 1);
 }
 
 std::optional<Outlook> SkipRule::outlook(Path previous, Path path, const Sizes& previous_sizes,
@@ -272,6 +279,10 @@ std::optional<std::int64_t> SkipRule::headroom() const {
 
 bool SkipRule::varied() const {
   return !std::ranges::all_of(histories_ | std::views::values, &SizeHistory::uniform);
+}
+
+std::int64_t SkipRule::later_bytes(const Succession& succession) const {
+  return levels_.lasting(succession.later_rises) + succession.later_projected;
 }
 
 bool SkipRule::grows() const {

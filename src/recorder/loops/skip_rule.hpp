@@ -94,6 +94,8 @@ class SkipRule {
   /// What is left of the device at the highest peak, after the growth since. Empty with no limit.
   [[nodiscard]] std::optional<std::int64_t> headroom() const;
   [[nodiscard]] StackId witness() const { return levels_.witness(); }
+  /// What the last iteration that ran has kept, outside the job's lists.
+  [[nodiscard]] std::int64_t last_growth() const { return last_growth_; }
   [[nodiscard]] Bytes peak() const { return peak_; }
 
  private:
@@ -112,14 +114,16 @@ class SkipRule {
     std::uint64_t runs = 0;
     std::uint64_t growing_runs = 0;  // In a row.
     bool calm = false;
-    bool disturbs = false;         // Running the first path changed the second's requests.
-    std::int64_t later_bytes = 0;  // The sum of the changes in level, without the first run's.
+    bool disturbs = false;  // Running the first path changed the second's requests.
+    Rises later_rises;      // These two are sums over its runs after the first.
+    std::int64_t later_projected = 0;
   };
   /// A path, and the outline of the level at which it starts.
   using Context = std::pair<Path, std::uint64_t>;
 
   [[nodiscard]] Context context(Path previous, Path path) const;
   [[nodiscard]] bool is_settled(Path previous, Path path) const;
+  [[nodiscard]] std::int64_t later_bytes(const Succession& succession) const;
   [[nodiscard]] bool grows() const;
   [[nodiscard]] std::optional<Doubt> find_doubt() const;
   void forget_sizes();
@@ -140,6 +144,7 @@ class SkipRule {
   std::int64_t kept_at_sizes_ = 0;  // The same when the sizes were last forgotten.
   std::int64_t grown_ = 0;          // These two are the parts of `kept_` beside what is collected.
   std::int64_t unheld_ = 0;
+  std::int64_t last_growth_ = 0;
   std::uint64_t runs_ = 0;
   std::uint64_t requests_ = 0;
   std::uint64_t runs_at_this_reserve_ = 0;

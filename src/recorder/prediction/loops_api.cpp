@@ -35,7 +35,6 @@ struct Loop {
   loops::SkipRule rule{engine::room()};
   loops::Patience::Standing standing;
   Clock::time_point began;  // When the current iteration began.
-  Bytes live_before = 0;    // The live bytes at that moment.
   bool doubted = false;
   std::int64_t projected = 0;       // In the whole loop.
   std::int64_t just_projected = 0;  // Since an iteration last ran.
@@ -55,20 +54,24 @@ loops::Sizes sizes_from(const std::int64_t* pairs, std::size_t count) {
   return sizes;
 }
 
-void project(Loop& loop, std::int64_t change) {
-  loop.projected += change;
-  watcher().write(watcher().with_meter([&](IterationMeter& meter) {
-    const std::uint32_t device = meter.project(loop.witness, change);
+// A little is only counted, since a loop around this one may repeat it many times.
+void project(Loop& loop, std::int64_t change, std::int64_t in_lists = 0) {
+  const record::ProjectedGrowth growth = watcher().with_meter([&](IterationMeter& meter) {
+    const std::uint32_t device = meter.project(loop.witness, change, in_lists);
     return record::ProjectedGrowth{device, meter.projected(device)};
-  }));
+  });
+  if (loop.projected > 0 || growth.size > loop.rule.peak() / loops::kNegligible) {
+    loop.projected = std::max<std::int64_t>(loop.projected + change, 0);
+    watcher().write(growth);
+  }
 }
 
 // Called after an iteration has run on top of projected growth.
-void review_projection(Loop& loop, Bytes live) {
+void review_projection(Loop& loop) {
   const std::int64_t projected = std::exchange(loop.just_projected, 0);
   // Withdraw the projection if memory grew by about as much anyway, as it does when a tensor's size
   // depends on the step number.
-  if (projected > 0 && static_cast<std::int64_t>(live - loop.live_before) >
+  if (projected > 0 && loop.rule.last_growth() >
                            projected / 2 + 2 * static_cast<std::int64_t>(loop.growth_per_step)) {
     project(loop, -projected);
     loop.rule.skipped(0, -projected);
@@ -179,7 +182,6 @@ MEMFIT_EXPORT void memfit_iteration_begin(Loop* loop) try {
   watcher().with_meter([&](IterationMeter& meter) {
     meter.begin(true);
     meter.note_start();
-    loop->live_before = meter.live();
   });
 }
 MEMFIT_CATCH()
@@ -214,7 +216,7 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
   // The first iterations set things up, so later ones weigh more.
   const auto weight = static_cast<double>(++standing.runs);
   standing.mean_seconds += (standing.last_seconds - standing.mean_seconds) * 2 / (weight + 1);
-  review_projection(*loop, live);
+  review_projection(*loop);
 }
 MEMFIT_CATCH()
 
@@ -295,7 +297,7 @@ MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std
   }
   const std::int64_t unheld = collected + std::max<std::int64_t>(projected, 0);
   loop->rule.skipped(allocated, unheld, peak);
-  if (unheld > negligible || (unheld > 0 && loop->projected > 0)) {
+  if (unheld > 0) {
     loop->witness =
         collected > projected
             ? watcher().with_meter([](IterationMeter& meter) { return meter.last_collected(); })
@@ -305,7 +307,7 @@ MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std
           (allocated + unheld) / std::max<std::uint64_t>(steps > 0 ? steps : iterations, 1);
     }
     loop->just_projected = unheld;
-    project(*loop, unheld);
+    project(*loop, unheld, collected);
   }
 }
 MEMFIT_CATCH()
