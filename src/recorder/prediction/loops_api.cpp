@@ -38,6 +38,7 @@ struct Loop {
   bool doubted = false;
   std::int64_t projected = 0;       // In the whole loop.
   std::int64_t just_projected = 0;  // Since an iteration last ran.
+  std::int64_t growth_per_iteration = 0;
   Bytes growth_per_step = 0;
   StackId witness = 0;
   HostProjection host{stack, calls()};
@@ -71,8 +72,7 @@ void review_projection(Loop& loop) {
   const std::int64_t projected = std::exchange(loop.just_projected, 0);
   // Withdraw the projection if memory grew by about as much anyway, as it does when a tensor's size
   // depends on the step number.
-  if (projected > 0 && loop.rule.last_growth() >
-                           projected / 2 + 2 * static_cast<std::int64_t>(loop.growth_per_step)) {
+  if (projected > 0 && loop.rule.last_growth() > projected / 2 + 2 * loop.growth_per_iteration) {
     project(loop, -projected);
     loop.rule.skipped(0, -projected);
   }
@@ -307,6 +307,7 @@ MEMFIT_EXPORT void memfit_loop_skipped(Loop* loop, std::uint64_t iterations, std
           (allocated + unheld) / std::max<std::uint64_t>(steps > 0 ? steps : iterations, 1);
     }
     loop->just_projected = unheld;
+    loop->growth_per_iteration = unheld / static_cast<std::int64_t>(iterations);
     project(*loop, unheld, collected);
   }
 }

@@ -21,11 +21,15 @@ def test_skipping_changes_neither_the_verdict_nor_the_peak(project, seed):
     if whole.report["verdict"] == "fits":
         assert default.report["coverage"]["complete"], default.stderr
         assert default.report["steps"] == whole.report["steps"]
-        assert default.printed == pytest.approx(whole.printed, rel=0.001)
+        # What skipped iterations keep outside lists is projected, and not allocated.
+        projected = default.report["coverage"]["projected_growth_bytes"]
+        assert projected == 0 or "by_step[" in source
+        assert 0.999 * whole.printed - projected <= default.printed <= 1.001 * whole.printed
         # A block is padded by up to 1 MiB, depending on where in the cache it comes from.
         padding = 0.02 if default.report["coverage"]["reserve_is_lower_bound"] else 0.001
         peak = whole.device["peak_allocated_bytes"]
-        assert default.device["peak_allocated_bytes"] == pytest.approx(peak, rel=padding)
+        allocated = default.device["peak_allocated_bytes"]
+        assert allocated == pytest.approx(peak, abs=padding * peak + projected)
     elif not (".detach()" in source and default.report["coverage"]["reserve_is_lower_bound"]):
         # A leak fills the card slowly, so the cache's layout decides which request is the last.
         assert default.report["oom"]["line"] == whole.report["oom"]["line"]
