@@ -1,6 +1,7 @@
 #include "recorder/loops/high_water.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace memfit::loops {
 namespace {
@@ -21,7 +22,8 @@ Sizes within(Sizes sizes, const Sizes& largest) {
 
 }  // namespace
 
-void HighWater::add(const Sizes& previous, const Sizes& sizes, Ends kept, std::int64_t peak) {
+void HighWater::add(const Sizes& previous, const Sizes& sizes, Ends kept, std::int64_t peak,
+                    Bytes own) {
   const Ends rise{peak - kept.start, peak - kept.end};
   std::erase_if(runs_, [&](const Run& run) {
     return no_larger(run.previous, previous) && no_larger(run.sizes, sizes) &&
@@ -29,7 +31,10 @@ void HighWater::add(const Sizes& previous, const Sizes& sizes, Ends kept, std::i
   });
   runs_.push_back({previous, sizes, rise});
   raise_to(largest_, sizes);
-  least_ = lower(least_.value_or(rise), rise);
+  least_ = count_++ == 0 ? rise : lower(least_, rise);
+  most_ = count_ == 1 ? rise : higher(most_, rise);
+  most_own_ = std::max(most_own_, own);
+  fullest_ = std::max(fullest_, kept.start);
   peak_ = std::max(peak_, peak);
 }
 
@@ -37,14 +42,21 @@ Ends HighWater::most(const Sizes& previous, const Sizes& sizes) const {
   const Sizes before = within(previous, largest_);
   const Sizes own = within(sizes, largest_);
   std::optional<Ends> covering;
-  Ends any = least();
   for (const Run& run : runs_) {
-    any = higher(any, run.rise);
     if (no_larger(before, run.previous) && no_larger(own, run.sizes)) {
       covering = lower(covering.value_or(run.rise), run.rise);
     }
   }
-  return covering.value_or(any);
+  return covering.value_or(most_);
+}
+
+Ends HighWater::least() const {
+  const auto spread = std::min(most_.start - least_.start, most_.end - least_.end);
+  if (count_ >= 2 && spread <= peak_ / static_cast<std::int64_t>(kNegligible)) {
+    return least_;
+  }
+  const auto own = static_cast<std::int64_t>(most_own_);
+  return lower(least_, {most_.start - own, most_.end - own});
 }
 
 }  // namespace memfit::loops

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "recorder/loops/sizes.hpp"
@@ -21,14 +20,17 @@ struct Ends {
 /// keeps or frees, so the rise is measured from both of its ends.
 class HighWater {
  public:
-  /// `previous` is the input before its own, which may still have been alive.
-  void add(const Sizes& previous, const Sizes& sizes, Ends kept, std::int64_t peak);
+  /// `previous` is the input before its own, which may still have been alive. `own` is the part
+  /// of `peak` that the iteration allocated.
+  void add(const Sizes& previous, const Sizes& sizes, Ends kept, std::int64_t peak, Bytes own);
 
   /// The rise for such an input: the least of the runs whose inputs were no smaller, or else the
   /// most of all. A size larger than any that has run is taken for an index, and left out.
   [[nodiscard]] Ends most(const Sizes& previous, const Sizes& sizes) const;
-  /// The least rise of any run.
-  [[nodiscard]] Ends least() const { return least_.value_or(Ends{}); }
+  /// The rise with any input. Unless the runs agree on it, that may take nothing of its own.
+  [[nodiscard]] Ends least() const;
+  /// The most that the job has kept at the start of a run.
+  [[nodiscard]] std::int64_t fullest() const { return fullest_; }
   [[nodiscard]] std::int64_t peak() const { return peak_; }
 
  private:
@@ -40,7 +42,11 @@ class HighWater {
 
   std::vector<Run> runs_;  // Without those that a later one tells as much as.
   Sizes largest_;
-  std::optional<Ends> least_;
+  std::size_t count_ = 0;
+  Ends least_;  // These two are over all runs.
+  Ends most_;
+  Bytes most_own_ = 0;
+  std::int64_t fullest_ = 0;
   std::int64_t peak_ = 0;
 };
 

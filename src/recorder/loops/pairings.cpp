@@ -59,10 +59,6 @@ void Pairings::ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes,
   floor_ = footprint.floor;
 }
 
-std::int64_t Pairings::room_for_lists(std::uint64_t path, Bytes peak) const {
-  return static_cast<std::int64_t>(peak + peak / kNegligible) - value_of(rises_, path);
-}
-
 bool Pairings::is_shuffled() const {
   return was_shuffled_ || std::ranges::any_of(places_, [&](const auto& place) {
            return earlier_places_.contains(place.first) &&

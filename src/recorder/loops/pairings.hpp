@@ -22,10 +22,11 @@ class Pairings {
   /// `path` is any number that stays with the path from one execution to the next.
   void ran(std::uint64_t index, std::uint64_t path, const Sizes& sizes, const Footprint& footprint);
 
-  /// Tells how far the path's latest run has peaked above what the job's lists held at its end.
-  void rose(std::uint64_t path, std::int64_t above_lists) { rises_[path] = above_lists; }
-  /// The most that those lists may hold before the path sets a new peak.
-  [[nodiscard]] std::int64_t room_for_lists(std::uint64_t path, Bytes peak) const;
+  /// Tells what the job's lists held at the end of a run.
+  void held(std::uint64_t path, Bytes in_lists) {
+    fullest_[path] = std::max(fullest_[path], in_lists);
+  }
+  [[nodiscard]] Bytes fullest(std::uint64_t path) const { return value_of(fullest_, path); }
 
   /// Whether the largest batch has come at different places in two executions.
   [[nodiscard]] bool is_shuffled() const;
@@ -62,7 +63,7 @@ class Pairings {
   static Bytes with_largest_batch(const Record& path, StackId stack, const Sizes& unmet);
 
   std::map<std::uint64_t, Record> paths_;
-  std::map<std::uint64_t, std::int64_t> rises_;
+  std::map<std::uint64_t, Bytes> fullest_;
   Largest largest_;
   /// For each size of an execution's first batch: its largest there, and that batch's index.
   using Places = std::map<std::uint64_t, std::pair<std::int64_t, std::uint64_t>>;

@@ -73,7 +73,8 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   // A run that sets something up, such as the optimizer's state, is not like those after it.
   if (!sets_up && !is_new) {
     histories_[where].add(turn.index, turn.sizes, follows ? &last_->sizes : nullptr, seen);
-    high_waters_[where].add(last_->sizes, turn.sizes, {kept_at_start, kept_}, height);
+    high_waters_[where].add(last_->sizes, turn.sizes, {kept_at_start, kept_}, height,
+                            seen.own_peak);
   }
   for (Like& other : likes_ | std::views::values) {
     other.due = other.due || is_new;
@@ -238,7 +239,9 @@ std::optional<Outlook> SkipRule::outlook(Path previous, Path path, const Sizes& 
   const Ends most =
       water.most(histories_.at(where).depends_on_previous() ? previous_sizes : Sizes{}, sizes);
   const auto on_kept = [&](Ends rise) { return Ends{kept_ + rise.start, kept_ + rise.end}; };
-  return Outlook{on_kept(most), on_kept(water.least()), just_above(water.peak(), job_peak)};
+  const std::int64_t seen = just_above(water.peak(), job_peak);
+  const std::int64_t fullest = water.fullest() + seen / static_cast<std::int64_t>(kNegligible);
+  return Outlook{on_kept(most), on_kept(water.least()), seen, fullest - kept_};
 }
 
 bool SkipRule::has_missed_peak(Bytes job_peak) const {

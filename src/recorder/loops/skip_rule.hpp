@@ -58,6 +58,8 @@ struct Outlook {
   Ends most;
   Ends least;             // With any input.
   std::int64_t seen = 0;  // A peak up to this is nothing new.
+  /// With up to this much more kept, it has run. Beyond, its need may grow too, as `torch.cat`'s.
+  std::int64_t fullest = 0;
 };
 
 /// With most of a device allocated, the way that the cache is cut up can decide the fit.
@@ -91,6 +93,8 @@ class SkipRule {
   /// Why skipping may hide a larger need, although there is no time to run on.
   [[nodiscard]] std::optional<Doubt> doubt() const { return doubt_; }
   [[nodiscard]] bool varied() const;
+  /// Whether skipped iterations are taken to keep memory outside the job's lists.
+  [[nodiscard]] bool is_projecting() const { return projecting_; }
   /// What is left of the device at the highest peak, after the growth since. Empty with no limit.
   [[nodiscard]] std::optional<std::int64_t> headroom() const;
   [[nodiscard]] StackId witness() const { return levels_.witness(); }

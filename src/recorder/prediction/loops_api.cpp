@@ -149,12 +149,13 @@ MEMFIT_EXPORT bool memfit_pairing_is_open(const loops::Pairings* pairings, std::
 }
 MEMFIT_CATCH(true)
 
-/// How much more the job's lists may hold before this path sets a new peak.
+/// How much more the job's lists may hold before they are fuller than this path has known them.
 MEMFIT_EXPORT std::int64_t memfit_pairing_room(const loops::Pairings* pairings,
                                                std::uint64_t end) try {
   return watcher().with_meter([&](IterationMeter& meter) {
-    return pairings->room_for_lists(end, meter.peak_of_only_device()) -
-           static_cast<std::int64_t>(meter.collected());
+    const Bytes negligible =
+        std::max(meter.peak_of_only_device(), meter.live()) / loops::kNegligible;
+    return static_cast<std::int64_t>(pairings->fullest(end) + negligible - meter.collected());
   });
 }
 MEMFIT_CATCH({})
@@ -205,11 +206,11 @@ MEMFIT_EXPORT void memfit_iteration_end(Loop* loop, std::uint64_t index, loops::
                          ran_new_code, loop->is_trusted(), blind};
   loop->rule.ran(turn, seen);
   if (loop->ceiling != nullptr) {
-    loop->ceiling->ran(turn, seen, live);
+    loop->ceiling->ran(loop->rule, turn, seen, live);
   }
   if (loop->pairings != nullptr) {
     loop->pairings->ran(index, end, turn.sizes, seen.footprint);
-    loop->pairings->rose(end, static_cast<std::int64_t>(seen.peak - seen.all_collected));
+    loop->pairings->held(end, seen.all_collected);
   }
   loops::Patience::Standing& standing = loop->standing;
   standing.last_seconds = std::chrono::duration<double>(Clock::now() - loop->began).count();

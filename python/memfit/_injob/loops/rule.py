@@ -45,6 +45,7 @@ class Outlook(NamedTuple):
     least_from_start: int
     least_from_end: int
     seen: int
+    fullest: int
 
     def least(self, start: int, end: int) -> int:
         """The lowest peak with that much more kept at the iteration's start and end."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import native
 from . import collecting, coverage, inputs, rule
 from .cursor import RESIZABLE
-from .lookout import Ahead, Lookout
+from .lookout import Ahead, Lookout, Mark
 from .paths import Node, number_of, path_of
 from .rule import Decision, Sizes
 from .writer import DISPUTES, INNER_PATHS, KEPT, STEPS, Forecast
@@ -205,11 +205,11 @@ class Stretch:
             decision, growth, on_host, outlook = verdicts.get(key) or self._judge(key)
             end = state[KEPT] + projected + growth
             peak = max(start + outlook.most_from_start, end + outlook.most_from_end)
-            if peak > outlook.seen and not decision:
+            if (peak > outlook.seen or start > outlook.fullest) and not decision:
                 here = _Plan(first + position, state, path, sizes, projected + growth)
-                ahead = functools.partial(self._ahead, here)
-                if self._lookout.is_outdone(first + position, path, peak, ahead):
-                    state[_PEAK] = max(state.get(_PEAK, 0), peak)
+                mark = Mark(first + position, start, peak if peak > outlook.seen else -1)
+                if self._lookout.is_outdone(path, mark, functools.partial(self._ahead, here)):
+                    state[_PEAK] = max(state.get(_PEAK, 0), mark.peak)
                 else:
                     decision = Decision.RUN_AFTER_PREVIOUS
             if on_host:
@@ -258,7 +258,7 @@ class Stretch:
             key = previous, path, (), ()
             _, growth, _, outlook = self._verdicts.get(key) or self._judge(key)
             previous, projected = path, projected + growth
-            yield path, outlook, start, state[KEPT] + projected
+            yield path, Mark(index + distance, start, outlook.least(start, state[KEPT] + projected))
 
     def _is_on_device(self, fetched_bytes: int) -> bool:
         self._loop.fetches_much |= fetched_bytes > self._loop.rule.peak() // 1000
