@@ -31,6 +31,7 @@ SLOW = (
     "sources/vgpu/test_libraries.py::test_well_known_models_train",
     "injob/loops/test_generated.py",
     "test_the_peak_of_a_late_meeting",
+    "injob/loops/test_kept_memory.py::test_every",
     "test_compilation_stays_on",
     "test_reduce_overhead",
     "test_a_model_from_the_hub_on_a_cluster",

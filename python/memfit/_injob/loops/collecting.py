@@ -13,7 +13,7 @@ from . import rule
 
 # After this many tensor copies in a job, new entries share tensors and their growth is projected.
 _MOST_COPIES = 20_000
-_LONGEST = 10_000_000
+LONGEST = 10_000_000
 _copies = 0
 
 
@@ -23,13 +23,18 @@ class Growth:
     def __init__(self) -> None:
         self.change = 0
         self.longest: int | None = None
+        self.part: slice | None = None  # What it keeps or removes.
         self.entry_bytes = 0  # Of the device blocks that a new entry brings with it.
         self.is_own: list[bool] = []  # Whether each of an entry's device tensors is such a block.
         self._visits = 0
         self._is_steady = True
 
-    def note(self, held: Any, before: int) -> None:
-        self.longest = getattr(held, "maxlen", None)
+    def give_up(self) -> None:
+        """From now on its entries count as ordinary growth."""
+        self._is_steady, self.entry_bytes, self.is_own = False, 0, []
+
+    def note(self, held: Any, before: int, part: slice | None) -> None:
+        self.longest, self.part = getattr(held, "maxlen", None), part
         self.change = len(held) - before or int(len(held) == self.longest)
         if self.change <= 0 or not self._is_steady:
             return
@@ -40,6 +45,10 @@ class Growth:
         self._is_steady = self._visits <= 2 or sum(sizes) == self.entry_bytes
         self.entry_bytes = sum(sizes) if self._is_steady else 0
         self.is_own = [size > 0 and self._is_steady for size in sizes]
+
+
+def holds_tensors(held: Any) -> bool:
+    return bool(held and _on_device(held[-1]))
 
 
 def may_copy() -> bool:
@@ -65,7 +74,7 @@ def resize(held: Any, length: int, growth: Growth | None, copies: int) -> None:
     for _ in range(copies):
         is_own = iter(growth.is_own)
         held.append(tree_map_only(torch.Tensor, lambda t, own=is_own: _copy(t, own), last))  # type: ignore[misc]
-    held.extend(itertools.repeat(held[-1], min(length, _LONGEST) - len(held)))
+    held.extend(itertools.repeat(held[-1], min(length, LONGEST) - len(held)))
 
 
 def _on_device(entry: Any) -> list[torch.Tensor]:

@@ -9,7 +9,7 @@ from typing import Any
 from torch.nn import Module
 from torch.optim import lr_scheduler
 
-from . import active, carriers, collecting, draws, inputs
+from . import active, carriers, draws, inputs, lists
 from .carriers import Inflow, Load, Origins
 from .observing import Observed, as_result, content_from, evaluator, has_plain_truth, observe
 from .operands import COMPILED, OTHER, TENSOR, UNPROBED, UNREAD, Fit, as_argument, as_container
@@ -304,28 +304,10 @@ class Cursor:
                 active.loops[-1].note_end_of_data()
         return drawn.deliver()
 
-    def resize(
-        self, site: Resize, owner: Any, held: Any, before: int, frame: types.FrameType
-    ) -> None:
-        variables = self._variables
-        if (node := self.step(site)) is None:
-            return
-        place = variables.place(site.target, owner, frame) or id(held)
-        place = variables.list_place(held, place, is_new=site.empties)
-        node.result = len(held)
-        node.target = slot = variables.slot(("length", place))
-        in_bytes, last_length = variables.slot(("bytes", slot)), variables.values.get(slot) or 1
-        kept = 0 if site.empties else min(before, len(held), last_length)
-        size = variables.values.get(in_bytes, 0) * kept // last_length
-        variables.lists[slot] = variables.remember(held)
-        variables.set(slot, len(held))
-        variables.stored.add(slot)
-        variables.sources.add(slot)
-        if not site.empties:
-            node.growth = node.growth or collecting.Growth()
-            node.growth.note(held, before)
-            size += max(len(held) - before, 0) * node.growth.entry_bytes
-        variables.set(in_bytes, size)
+    def resize(self, site: Resize, owner: Any, frame: types.FrameType, *change: Any) -> None:
+        if (node := self.step(site)) is not None:
+            place = lists.place_of(self._variables, site, owner, frame)
+            lists.note_resize(self._variables, node, place, *change)
 
 
 def _makes_batch(pushed: tuple[Any, ...], given: Any) -> bool:

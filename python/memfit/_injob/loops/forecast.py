@@ -14,7 +14,7 @@ from .formulas import Formulas
 from .paths import END, EXIT, Node, Tree
 from .relevance import Watch
 from .rule import Conditions
-from .sites import Draw, Formula, LoopSite, Resize
+from .sites import Change, Draw, Formula, LoopSite, Resize
 from .variables import Variables
 from .writer import INNER_PATHS, KEPT, STEPS, Doubt, Forecast, Learnt, Writer
 
@@ -180,15 +180,25 @@ class _Compiler:
     def _resize(self, node: Node) -> None:
         assert node.target is not None
         growth, lists = node.growth, self._code.found.lists
+        if self._code.depth <= self._code.variables.lost_lists.get(node.target, -1):
+            self._code.cast_doubt(node.target, Doubt(Conditions.UNKNOWN, False))
+            if growth and growth.entry_bytes:  # They count neither here nor as ordinary growth.
+                self._code.emit("return 0")
+            return
         lists[node.target] = growth if growth and growth.change > 0 else lists.get(node.target)
         self._code.moving.add(node.target)
-        if growth is None or growth.change < 0:
+        if growth is None or growth.part or growth.change < 0:
             self._code.emptied.add((node.target, self._drifts))
         elif growth.entry_bytes:
             self._code.filled.add(node.target)
         if growth is None:
             self._code.found.restarted.add(node.target)
             self._set_length(node.target, str(node.result), 0)
+        elif growth.part:
+            length = self._code.read(node.target)
+            new = f"len(range({length})[{self._code.constant(growth.part)}])"
+            keeps = node.site.change is Change.KEEPS
+            self._set_length(node.target, new if keeps else f"{length} - {new}", 0)
         else:
             new = f"max({self._code.read(node.target)} + {growth.change}, 0)"
             new = f"min({new}, {growth.longest})" if growth.longest else new

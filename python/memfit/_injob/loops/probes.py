@@ -1,7 +1,9 @@
 """What the job's rewritten code calls. It finds this module among the builtins."""
 
+import contextlib
 import functools
 import itertools
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -27,7 +29,9 @@ class _Pushed(threading.local):
 
 
 _pushed = _Pushed()
-_length_before = 0
+# By the number of a statement that resizes a list: its length before, and the slice if it has one.
+_lengths: dict[int, int] = {}
+_parts: dict[int, slice] = {}
 
 
 class _Keys:
@@ -176,15 +180,21 @@ def draw(number: int, function: Callable[..., Any], /, *args: Any, **kwargs: Any
         raise
 
 
-def resizing(held: Any) -> None:
-    global _length_before
-    _length_before = len(held) if type(held) in _module("cursor").RESIZABLE else 0
+def resizing(number: int, held: Any) -> bool:
+    is_list = type(held) in _module("cursor").RESIZABLE
+    _lengths[number] = len(held) if is_list else 0
+    return is_list
+
+
+def slicing(number: int, *bounds: Any) -> None:
+    with contextlib.suppress(TypeError):  # The statement itself is about to raise it.
+        _parts[number] = slice(*(b if b is None else operator.index(b) for b in bounds))
 
 
 def resized(number: int, its_owner: Any, held: Any) -> None:
     if type(held) in _module("cursor").RESIZABLE and active.is_followed():
-        cursor = active.loops[-1].cursor
-        cursor.resize(sites.SITES[number], its_owner, held, _length_before, sys._getframe(1))
+        change = held, _lengths.get(number, 0), _parts.get(number)
+        active.loops[-1].cursor.resize(sites.SITES[number], its_owner, sys._getframe(1), *change)
 
 
 def items(number: int, start: int, iterable: Iterable[Any]) -> Iterable[Any]:

@@ -103,12 +103,22 @@ class Draw:
     is_users: bool
 
 
+class Change(enum.Enum):
+    """What a statement does to a list."""
+
+    BY = enum.auto()  # It adds or takes a number of entries.
+    MAKES = enum.auto()  # A new one, whose entries it names.
+    CLEARS = enum.auto()
+    KEEPS = enum.auto()  # A slice, as `recent = recent[-100:]` does.
+    REMOVES = enum.auto()  # A slice.
+
+
 @dataclass(eq=False, slots=True)
 class Resize:
     """A statement that changes the length of what may be a list."""
 
     target: Operand
-    empties: bool  # Or makes a new one, whose entries it names.
+    change: Change
 
 
 @dataclass(eq=False, slots=True)

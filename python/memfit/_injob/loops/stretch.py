@@ -206,9 +206,9 @@ class Stretch:
             end = state[KEPT] + projected + growth
             peak = max(start + outlook.most_from_start, end + outlook.most_from_end)
             if (peak > outlook.seen or start > outlook.fullest) and not decision:
-                here = _Plan(first + position, state, path, sizes, projected + growth)
                 mark = Mark(first + position, start, peak if peak > outlook.seen else -1)
-                if self._lookout.is_outdone(path, mark, functools.partial(self._ahead, here)):
+                ahead = functools.partial(self._ahead, mark, state, path, projected + growth)
+                if self._lookout.is_outdone(path, mark, ahead):
                     state[_PEAK] = max(state.get(_PEAK, 0), mark.peak)
                 else:
                     decision = Decision.RUN_AFTER_PREVIOUS
@@ -231,10 +231,9 @@ class Stretch:
             previous, previous_sizes = path, sizes
         return accepted
 
-    def _ahead(self, here: _Plan) -> Ahead:
-        """Forecasts what follows the iteration at index `here.length`, without reading data."""
-        loop, forecast = self._loop, self._forecast
-        index, state, previous, _, projected = here
+    def _ahead(self, here: Mark, state: State, previous: int, projected: int) -> Ahead:
+        """Forecasts what follows an iteration, from how things stand after it. Reads no data."""
+        loop, forecast, index = self._loop, self._forecast, here.iteration
         if forecast.branches_on_data:
             return
         if loop.left is not None:

@@ -36,9 +36,11 @@ class Variables:
         self.derived: set[int] = set()  # Computed from a counter, as `step / steps` is.
         self.seen: set[Hashable] = set()  # The assignments of an integer in user code that ran.
         self.lists: dict[int, int] = {}  # The `id` of the list whose length is in a slot.
+        self.list_places: dict[int, Any] = {}  # By a list's `id`: the variable that it is known by.
+        # By slot: the depth of the innermost loop in which no probe saw that list change.
+        self.lost_lists: dict[int, int] = {}
         self._slots: dict[Hashable, int] = {}
         self._keys: list[Any] = []
-        self._made: dict[int, Any] = {}  # By a list's `id`: the local that it was made for.
         self._objects: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._serials: dict[int, tuple[weakref.ref[Any] | None, int]] = {}
         self._serial_numbers = itertools.count()
@@ -69,18 +71,6 @@ class Variables:
         if operand.kind is Kind.ITEM and isinstance(owner, dict | list):
             return "item", self.remember(owner), operand.name
         return None
-
-    def list_place(self, held: Any, place: Any, *, is_new: bool) -> Any:
-        """A list that one function makes and another fills is known by its first variable."""
-        first = self._made.get(id(held), place)
-        for frame in job_frames() if first != place else ():
-            if _has_variable(frame.f_code, *first):
-                with locals_of(frame) as names:
-                    if names.get(first[2]) is held:  # And not another list at the same address.
-                        return first
-        if is_new and type(place) is tuple and place[0] == "local":
-            self._made[id(held)] = place
-        return place
 
     def remember(self, value: Any) -> int:
         if id(value) not in self._objects:
@@ -133,13 +123,11 @@ class Variables:
                 elif kind == "item":
                     find(where)[name] = value
                 else:
-                    holders = (
-                        f for f in job_frames() if _has_variable(f.f_code, kind, where, name)
-                    )
+                    holders = (f for f in job_frames() if has_variable(f.f_code, kind, where, name))
                     set_locals(next(holders), {name: value})
 
 
-def _has_variable(code: types.CodeType, kind: str, where: Any, name: str) -> bool:
+def has_variable(code: types.CodeType, kind: str, where: Any, name: str) -> bool:
     if kind == "local":
         return bool(id(code) == where)
     return code.co_filename == where and name in (*code.co_cellvars, *code.co_freevars)

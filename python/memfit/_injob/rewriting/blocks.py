@@ -39,16 +39,6 @@ def elements(node: ast.expr) -> list[ast.expr]:
     return node.elts if isinstance(node, ast.Tuple | ast.List) else []
 
 
-def new_lists(target: ast.expr, value: ast.expr) -> list[ast.expr]:
-    """The variables that an assignment such as `a, b = [], [x]` gives a list of known length."""
-    targets, values = elements(target), elements(value)
-    if any(isinstance(part, ast.Starred) for part in (*targets, *values)):
-        return []
-    if isinstance(value, ast.List) and variable(target):
-        return [target]
-    return [each for pair in zip(targets, values, strict=False) for each in new_lists(*pair)]
-
-
 def lines(body: list[ast.stmt]) -> range:
     return range(body[0].lineno, (body[-1].end_lineno or body[-1].lineno) + 1)
 

@@ -14,13 +14,12 @@ from types import CodeType
 from typing import Any, cast
 
 from ..loops import active, probes, sites
-from ..loops.sites import Arms, Block, Kind, Line, LoopSite, Operand, Resize, Scope
-from . import blocks, device_use
+from ..loops.sites import Arms, Block, Change, Kind, Line, LoopSite, Operand, Resize, Scope
+from . import blocks, device_use, lists
 from .expressions import Expressions
-from .shapes import PROBES, call, changed, is_literal, is_path, loaded, mapped, probe, variable
+from .shapes import PROBES, call, changed, is_literal, is_path, mapped, probe, variable
 
 _CHOOSER = "__memfit_probes_on__"  # A builtin of its own, as torch.compile traces only callables.
-_RESIZES = ("append", "appendleft", "extend", "pop", "popleft", "clear")
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 _WITHOUT_EFFECT = (ast.Expr, ast.If, ast.With, ast.Pass, ast.Raise, ast.Assert)
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
@@ -139,6 +138,8 @@ class _Rewriter:
                 return [*self._case_tests(node), changed(node, cases=cases)]
             case ast.Expr() | ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return():
                 return [*before, *self._reach(node), *self._simple(node)]
+            case ast.Delete() if self._is_users:
+                return self._with_resizes(node, node)
         return [node]
 
     def _users(self, node: ast.expr) -> ast.expr:
@@ -355,21 +356,7 @@ class _Rewriter:
         statement = changed(node, value=self._whole(value, probed))
         if not self._is_users:
             return [statement]
-        match value:
-            case ast.Call(func=ast.Attribute(value=held, attr=how)) if how in _RESIZES and is_path(
-                held
-            ):
-                number = self._resize(held, how == "clear")
-                before = self._while_tracing(call("resizing", held))
-                return [before, statement, self._resized(number, held)]
-        made = (
-            [] if isinstance(node, ast.AugAssign) or not target else blocks.new_lists(target, value)
-        )
-        return [
-            *self._key_changes(target),
-            statement,
-            *(self._resized(self._resize(each, True), loaded(each)) for each in made),
-        ]
+        return [*self._key_changes(target), *self._with_resizes(node, statement)]
 
     def _key_changes(self, target: ast.expr | None) -> list[ast.stmt]:
         """`kept[step // 100] = output` adds an entry when its key changes, so that is a branch."""
@@ -385,12 +372,19 @@ class _Rewriter:
                 return [self._while_tracing(test, store)]
         return []
 
-    def _resize(self, held: ast.expr, empties: bool) -> int:
-        return self._register(Resize(variable(held) or Operand(Kind.OTHER), empties))
-
-    def _resized(self, number: int, held: Any) -> ast.stmt:
-        owner = ast.Constant(None) if isinstance(held, ast.Name) else held.value
-        return self._while_tracing(call("resized", number, owner, held))
+    def _with_resizes(self, node: ast.stmt, probed: ast.stmt) -> list[ast.stmt]:
+        statements = [probed]
+        for held, change, part in lists.resizings(node):
+            number = self._register(Resize(variable(held) or Operand(Kind.OTHER), change))
+            owner = getattr(held, "value", ast.Constant(None))
+            statements.append(self._while_tracing(call("resized", number, owner, held)))
+            before: ast.expr = call("resizing", number, held)
+            if part is not None:
+                bounds = (b or ast.Constant(None) for b in (part.lower, part.upper, part.step))
+                before = ast.BoolOp(ast.And(), [before, call("slicing", number, *bounds)])
+            if change is not Change.MAKES:
+                statements.insert(0, self._while_tracing(before))
+        return statements
 
     def _while_tracing(self, note: ast.expr, *then: ast.stmt) -> ast.stmt:
         return ast.If(ast.Name(active.TRACING, ast.Load()), [ast.Expr(note), *then], [])
