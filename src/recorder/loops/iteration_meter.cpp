@@ -1,6 +1,7 @@
 #include "recorder/loops/iteration_meter.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "recorder/loops/hash.hpp"
 #include "recorder/loops/sizes.hpp"
@@ -153,6 +154,14 @@ Bytes IterationMeter::collect(Address address) {
   collected_ += block.size;
   last_collected_ = block.stack;
   return block.size;
+}
+
+void IterationMeter::uncollect(Address address) {
+  const auto found = blocks_.find(address);
+  if (found != blocks_.end() && std::exchange(found->second.collected, false)) {
+    add(uncollected_[found->second.stack], found->second.size);
+    collected_ -= found->second.size;
+  }
 }
 
 std::uint32_t IterationMeter::project(StackId witness, std::int64_t change, std::int64_t in_lists) {

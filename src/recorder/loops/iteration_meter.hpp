@@ -67,6 +67,8 @@ class IterationMeter {
 
   /// Returns the block's size, or 0 if it is unknown or collected already.
   Bytes collect(Address address);
+  /// For a block in a list that memfit can no longer follow.
+  void uncollect(Address address);
   /// Adds projected growth, which is dropped once the stack `witness` has freed half of what it
   /// holds now. Returns the device. `in_lists` is the part that a forecast counts by itself.
   std::uint32_t project(StackId witness, std::int64_t change, std::int64_t in_lists = 0);

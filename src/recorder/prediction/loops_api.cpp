@@ -112,6 +112,11 @@ MEMFIT_EXPORT Bytes memfit_collect(Address address) try {
 }
 MEMFIT_CATCH({})
 
+MEMFIT_EXPORT void memfit_uncollect(Address address) try {
+  watcher().with_meter([&](IterationMeter& meter) { meter.uncollect(address); });
+}
+MEMFIT_CATCH()
+
 MEMFIT_EXPORT void memfit_imitate(Address address) try { watcher().imitate(address); }
 MEMFIT_CATCH()
 

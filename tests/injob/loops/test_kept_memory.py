@@ -6,7 +6,7 @@ import pytest
 
 # A step makes as many requests as a small model's. With fewer, memfit would run the growth whole.
 HEADER = """\
-import collections, heapq, random, torch
+import collections, operator, random, torch
 model = torch.nn.Linear(32, 1024).cuda()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 def train(rows=64):
@@ -43,6 +43,7 @@ def trimmed(how):
 
 
 VARIED = "train(random.randint(10, 30000))"
+SAMPLED = "if len(kept) >= 3000: kept = random.sample(kept, 500)"
 LISTS = {
     "leak": steps(KEEP + EVALUATE),
     "buffer_that_fills": trimmed("if len(kept) > window: kept.pop(0)"),
@@ -70,11 +71,9 @@ MORE_LISTS = {
     "entry_from_a_function_with_lists": "def entry():\n    (own := [1, 2]).append(3)\n"
     "    own.append(4)\n    return mib()\n" + steps("kept.append(entry())\n" + EVALUATE),
 }
-# No probe sees these, so the entries count as growth outside lists.
+# No probe sees these.
 UNSEEN_CHANGES = {
-    "library": steps(
-        "kept.append((step, mib()))\nif len(kept) > window: heapq.heappop(kept)\n" + EVALUATE
-    ),
+    "library": trimmed("if len(kept) > window: operator.delitem(kept, 0)"),
     "comprehension": trimmed("kept = [entry for entry in kept[-window:]]"),
     "slice_that_moves": trimmed("kept = kept[-100 - step // 4:]"),
     "slice_by_length": trimmed("if len(kept) > window: kept = kept[len(kept) // 2:]"),
@@ -83,8 +82,8 @@ UNSEEN_CHANGES = {
 }
 PROJECTED = {
     "varying_batches": steps("by_step[step] = mib()", 5000, VARIED),
-    "nested_loops": "for epoch in range(4):\n"
-    + textwrap.indent(steps("by_step[epoch, step] = mib()", 1500), "    "),
+    "nested_loops": "for epoch in range(3):\n"
+    + textwrap.indent(steps("by_step[epoch, step] = mib()", 8000), "    "),
 }
 
 
@@ -110,6 +109,13 @@ def test_every_way_to_fill_and_empty_a_list_gives_the_peak(project, name):
 @pytest.mark.parametrize("name", UNSEEN_CHANGES)
 def test_every_list_that_changes_unseen_gives_the_peak(project, name):
     assert share_of_steps_run(project, UNSEEN_CHANGES[name]) <= 1
+
+
+@pytest.mark.parametrize("how", ["kept = kept[-3000:]", SAMPLED])
+def test_every_long_list_with_a_bound_is_no_leak(project, how):
+    result = project.predict(HEADER + steps(KEEP + how, 50_000) + FOOTER).expect("fits")
+    assert result.report["coverage"]["complete"]
+    assert result.printed == pytest.approx(3000 << 20, rel=0.01)
 
 
 @pytest.mark.parametrize("name", PROJECTED)

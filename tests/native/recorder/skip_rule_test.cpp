@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <utility>
 
 namespace memfit::loops {
 namespace {
@@ -101,6 +102,50 @@ TEST(SkipRule, GrowthIsSkippedOnlyWithItsProjection) {
   EXPECT_EQ(job.rule.growth(kPlain, kPlain), kMiB);
   EXPECT_EQ(job.rule.witness(), 7);
   EXPECT_EQ(job.rule.stretch(0, false).growth, 990 * kMiB);
+}
+
+TEST(SkipRule, ABatchThatGoesUpAndDownDoesNotHideALeak) {
+  Job job(1000 * kMiB);
+  Address batch = job.allocate(kMiB, 3);
+  for (const std::int64_t rows : {90, 80, 85, 60, 70, 50, 40, 45, 20, 10}) {
+    job.run(kPlain, {{kRows, rows}}, [&] {
+      job.meter.freed(std::exchange(batch, job.allocate(rows * kMiB, 3)));
+      job.allocate(kMiB, 7);
+    });
+  }
+  ASSERT_TRUE(job.ready());
+  EXPECT_EQ(job.rule.growth(kPlain, kPlain), kMiB);
+}
+
+TEST(SkipRule, ASkippedPeakIsMissedUntilARunPassesIt) {
+  Job job;
+  job.step(10 * kMiB);
+  job.rule.skipped(0, 0, 50 * kMiB);
+  EXPECT_TRUE(job.rule.has_missed_peak(0));
+  EXPECT_FALSE(job.rule.has_missed_peak(60 * kMiB)) << "the job has been higher elsewhere";
+  job.step(51 * kMiB);
+  EXPECT_FALSE(job.rule.has_missed_peak(0));
+}
+
+TEST(HighWater, AnInputRisesNoMoreThanALargerOneDid) {
+  HighWater water;
+  water.add({}, {{kRows, 40}}, {100, 110}, 500, 400);
+  water.add({}, {{kRows, 10}}, {200, 210}, 300, 100);
+  EXPECT_EQ(water.most({}, {{kRows, 8}}).start, 100);
+  EXPECT_EQ(water.most({}, {{kRows, 8}}).end, 90);
+  EXPECT_EQ(water.most({}, {{kRows, 11}}).start, 400);
+  EXPECT_EQ(water.least().start, 0) << "the runs disagree, so an input may need nothing";
+  EXPECT_EQ(water.fullest(), 200);
+}
+
+TEST(IterationMeter, ABlockIsNoLongerCollectedOnceItsListIsLost) {
+  Job job;
+  const Address entry = job.allocate(kMiB);
+  EXPECT_EQ(job.meter.collect(entry), kMiB);
+  job.meter.uncollect(entry);
+  job.meter.uncollect(entry);
+  EXPECT_EQ(job.meter.collected(), 0);
+  EXPECT_EQ(job.meter.collect(entry), kMiB);
 }
 
 TEST(IterationMeter, AProjectionEndsWhenTheJobLetsGo) {

@@ -2,6 +2,7 @@
 device memory, so that a leak shows and `torch.cat` of the results has its real size."""
 
 import itertools
+import weakref
 from typing import Any
 
 import torch
@@ -11,10 +12,10 @@ from .. import internals
 from ..values import memory
 from . import rule
 
-# After this many tensor copies in a job, new entries share tensors and their growth is projected.
+# With this many tensor copies alive, new entries share tensors and their growth is projected.
 _MOST_COPIES = 20_000
 LONGEST = 10_000_000
-_copies = 0
+_copies: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
 
 
 class Growth:
@@ -29,8 +30,10 @@ class Growth:
         self._visits = 0
         self._is_steady = True
 
-    def give_up(self) -> None:
-        """From now on its entries count as ordinary growth."""
+    def give_up(self, held: Any) -> None:
+        """From now on the list's entries count as ordinary growth."""
+        for tensor in _on_device(list(held)) if self._is_steady else ():
+            rule.uncollect(tensor.untyped_storage().data_ptr())
         self._is_steady, self.entry_bytes, self.is_own = False, 0, []
 
     def note(self, held: Any, before: int, part: slice | None) -> None:
@@ -52,16 +55,13 @@ def holds_tensors(held: Any) -> bool:
 
 
 def may_copy() -> bool:
-    return _copies < _MOST_COPIES
+    return len(_copies) < _MOST_COPIES
 
 
 def copies_for(count: int, growth: Growth) -> int:
     """How many of `count` new entries will get blocks of their own."""
-    global _copies
-    each = sum(growth.is_own)
-    granted = min(count, (_MOST_COPIES - _copies + each - 1) // each) if each and may_copy() else 0
-    _copies += granted * each
-    return granted
+    each, left = sum(growth.is_own), max(_MOST_COPIES - len(_copies), 0)
+    return min(count, (left + each - 1) // each) if each else 0
 
 
 def resize(held: Any, length: int, growth: Growth | None, copies: int) -> None:
@@ -95,4 +95,6 @@ def _copy(tensor: torch.Tensor, is_own: Any) -> torch.Tensor:
     rule.imitate(internals.address_of(whole))
     block = torch.empty_like(whole) if memory.is_real_valued(tensor) else whole.clone()
     rule.collect(internals.address_of(block))
-    return block.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    copy = block.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    _copies[id(copy)] = copy
+    return copy

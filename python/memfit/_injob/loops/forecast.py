@@ -81,7 +81,7 @@ class _Compiler:
 
     def _follow(self, node: Node | None, taint: Doubt | None) -> None:
         """Emits the path from `node`. `taint` is the doubt on a bool about to be returned."""
-        while node is not None:
+        while node is not None and not (node.changes_list and node.is_rare):
             if node.site is END or node.site is EXIT:
                 self._end(node)
                 return

@@ -29,10 +29,9 @@ def note_resize(
         has_shrunk = is_same and before < min(last_length, collecting.LONGEST)
         has_moved = node.visits > 1 and part != node.growth.part
         if (is_replaced or has_shrunk or has_moved) and collecting.holds_tensors(held):
-            depth = active.depth_since(variables.written_at.get(slot, -1))
-            variables.lost_lists[slot] = max(variables.lost_lists.get(slot, -1), depth)
+            _note_unseen_change(variables, slot)
         if variables.lost_lists.get(slot, -1) >= len(active.loops) - 1:
-            node.growth.give_up()
+            node.growth.give_up(held)
         node.growth.note(held, before, part)
     kept = 0 if restarts else min(before, len(held), last_length)
     size = variables.values.get(in_bytes, 0) * kept // max(last_length, 1)
@@ -42,6 +41,17 @@ def note_resize(
     variables.set(in_bytes, size)
     variables.stored.add(slot)
     variables.sources.add(slot)
+
+
+def _note_unseen_change(variables: Variables, slot: int) -> None:
+    """If a rare branch may have changed the list, that runs each time. Otherwise it is lost."""
+    loop, depth = active.loops[-1], active.depth_since(variables.written_at.get(slot, -1))
+    lately = loop.cursor.path.union(*list(loop.tree.last_paths)[-1:])
+    rare = [node for node in lately if node.is_rare and depth == loop.depth]
+    for node in rare:
+        node.changes_list = True
+    if not rare:
+        variables.lost_lists[slot] = max(variables.lost_lists.get(slot, -1), depth)
 
 
 def place_of(variables: Variables, site: Resize, owner: Any, frame: types.FrameType) -> Any:

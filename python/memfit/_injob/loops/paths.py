@@ -46,6 +46,12 @@ class Node:
         self.changes_each_time = False  # They have differed in two iterations in a row.
         self.index = 0  # Of the iteration in which it was last computed.
         self.steers_unprobed = False  # It sets an attribute that code without probes tests.
+        self.changes_list = False  # A list has changed unseen, just after a visit.
+
+    @property
+    def is_rare(self) -> bool:
+        """Whether it follows its parent every other time at most."""
+        return self.weight < 2
 
 
 class Tree:
