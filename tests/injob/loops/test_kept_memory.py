@@ -118,6 +118,12 @@ def test_every_long_list_with_a_bound_is_no_leak(project, how):
     assert result.printed == pytest.approx(3000 << 20, rel=0.01)
 
 
+def test_every_step_that_rebuilds_a_list_leaves_a_long_job_in_doubt(project):
+    body = steps(KEEP + "kept = list(kept[-20 - step // 500 :])", 100_000)
+    report = project.predict(HEADER + body, "--timeout", "40").expect("fits").report
+    assert report["coverage"]["reasons"] == ["doubt"]
+
+
 @pytest.mark.parametrize("name", PROJECTED)
 def test_every_skipped_step_of_a_leak_is_projected(project, name):
     source = HEADER + PROJECTED[name] + "\nprint(len(by_step))"

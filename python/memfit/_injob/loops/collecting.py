@@ -3,6 +3,7 @@ device memory, so that a leak shows and `torch.cat` of the results has its real 
 
 import itertools
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -27,6 +28,8 @@ class Growth:
         self.part: slice | None = None  # What it keeps or removes.
         self.entry_bytes = 0  # Of the device blocks that a new entry brings with it.
         self.is_own: list[bool] = []  # Whether each of an entry's device tensors is such a block.
+        self.carries_over = False  # After `give_up`: an entry has lasted until the next visit.
+        self._latest: Callable[[], torch.Tensor | None] = lambda: None
         self._visits = 0
         self._is_steady = True
 
@@ -35,6 +38,10 @@ class Growth:
         for tensor in _on_device(list(held)) if self._is_steady else ():
             rule.uncollect(tensor.untyped_storage().data_ptr())
         self._is_steady, self.entry_bytes, self.is_own = False, 0, []
+        if len(held) > 1 and (newest := _on_device(held[-1])):
+            latest, self._latest = self._latest(), weakref.ref(newest[0])
+            is_before = any(tensor is latest for tensor in _on_device(held[-2]))
+            self.carries_over |= is_before and latest is not newest[0]
 
     def note(self, held: Any, before: int, part: slice | None) -> None:
         self.longest, self.part = getattr(held, "maxlen", None), part

@@ -182,6 +182,8 @@ class _Compiler:
         growth, lists = node.growth, self._code.found.lists
         if self._code.depth <= self._code.variables.lost_lists.get(node.target, -1):
             self._code.cast_doubt(node.target, Doubt(Conditions.UNKNOWN, False))
+            if growth and growth.carries_over:  # Nothing tells how long it may get.
+                self._code.found.conditions = Conditions.HIDDEN_SIZES
             if growth and growth.entry_bytes:  # They count neither here nor as ordinary growth.
                 self._code.emit("return 0")
             return
@@ -193,10 +195,12 @@ class _Compiler:
             self._code.filled.add(node.target)
         if growth is None:
             self._code.found.restarted.add(node.target)
-            self._set_length(node.target, str(node.result), 0)
+            self._set_length(node.target, "0", 0)
+            self._code.emit(f"{self._code.read(node.target)} = {node.result}")
         elif growth.part:
             length = self._code.read(node.target)
             new = f"len(range({length})[{self._code.constant(growth.part)}])"
+            self._code.found.cuts_lists = True
             keeps = node.site.change is Change.KEEPS
             self._set_length(node.target, new if keeps else f"{length} - {new}", 0)
         else:

@@ -141,7 +141,7 @@ class Stretch:
 
     def _is_past_horizon(self) -> bool:
         forecast, done = self._forecast, max(self.count, self._now.state[STEPS])
-        if forecast.tests == 0 and not forecast.has_sizes:
+        if forecast.tests == 0 and not forecast.has_sizes and not forecast.cuts_lists:
             return self.count >= 4
         is_periodic = forecast.periodic_tests == forecast.tests and self._loop.left is None
         return done >= (_PERIODIC_HORIZON if is_periodic else _HORIZON)
@@ -154,7 +154,7 @@ class Stretch:
             length = min(length, (self._most_growth - growth) * self.count // growth)
             # The last turn of a rare branch has the highest peak, so the end is gone through.
             length -= _PERIODIC_HORIZON if self._forecast.tests else 0
-            if is_bounded or length <= 0:
+            if is_bounded or self._forecast.cuts_lists or length <= 0:
                 return self._plan(min(max(length, 0), self.count))
 
         def onwards(first: Any, value: Any) -> Any:

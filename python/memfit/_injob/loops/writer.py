@@ -57,6 +57,7 @@ class Forecast:
     twins: dict[int, int] = field(default_factory=dict)  # The store that each of them follows.
     lists: dict[int, collecting.Growth | None] = field(default_factory=dict)  # By length's slot.
     restarted: set[int] = field(default_factory=set)  # Those of the lists that it starts again.
+    cuts_lists: bool = False  # To a slice, so a length that has risen evenly may stop rising.
     draws: list[Node] = field(default_factory=list)  # The calls of `next` that it repeats.
     looks_up: bool = False  # It reads elements of the job's containers.
     undecided: list[tuple[list[Line], Conditions]] = field(default_factory=list)
