@@ -125,6 +125,15 @@ Place stopping_place(const RankOutcome& rank) {
                                                        : process.stacks.locate(process.last_stack);
 }
 
+// A plan extends the job's rate of steps so far, so a job that steps more often later overruns it.
+std::optional<record::PlannedSteps> planned_steps(const RankOutcome& rank) {
+  const Timeline& process = rank.timeline;
+  if (!process.planned || process.planned->count >= process.steps()) {
+    return process.planned;
+  }
+  return record::PlannedSteps{process.steps(), process.planned->whole && !cut_short_by(rank)};
+}
+
 }  // namespace
 
 Coverage coverage_of(const Job& job) {
@@ -135,7 +144,7 @@ Coverage coverage_of(const Job& job) {
                     .steps_run = lead.timeline.step_ends.size(),
                     .steps_skipped = lead.timeline.steps_skipped(),
                     .iterations_skipped = lead.timeline.iterations_skipped,
-                    .planned = lead.timeline.planned,
+                    .planned = planned_steps(lead),
                     .unreached = unreached_lines(job)};
   for (const RankOutcome& rank : job.ranks) {
     add_rank(coverage, rank);

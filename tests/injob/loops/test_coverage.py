@@ -65,6 +65,18 @@ def test_a_step_limit_names_what_lies_ahead(project):
     assert result.report["coverage"]["steps_planned"] == 1000
 
 
+@pytest.mark.parametrize(("options", "steps"), [((), 400), (("--steps", 300), 300)])
+def test_a_job_is_planned_for_no_fewer_steps_than_it_took(project, options, steps):
+    job = f"""{SETUP}
+    for step in range(1000):
+        if step == 0 or step > 600:
+            train()
+    """
+    coverage = project.predict(job, *options).expect("fits").report["coverage"]
+    assert coverage["steps_planned"] == steps
+    assert coverage["steps_planned_is_lower_bound"] == bool(options)
+
+
 def test_slow_data_is_searched_by_its_lengths_or_sampled(project):
     job = f"""{SETUP}
     class Clips(torch.utils.data.Dataset):
