@@ -30,11 +30,10 @@ bool Patience::with_doubt(const Standing& loop) {
   return spent_ < kShareForDoubts * budget_;
 }
 
-bool Patience::with_growth(const Standing& loop) const {
+bool Patience::with_growth(const Standing& loop, std::uint64_t runs) const {
   const double allowed = kShareForGrowth * budget_;
   return ends_within(loop, allowed) ||
-         (loop.runs < kRunsOfGrowth &&
-          static_cast<double>(loop.runs) * loop.mean_seconds < allowed);
+         (runs < kRunsOfGrowth && static_cast<double>(runs) * loop.mean_seconds < allowed);
 }
 
 }  // namespace memfit::loops

@@ -27,7 +27,8 @@ class Patience {
   /// that is left. Loops that would take longer share a tenth of the budget.
   bool with_doubt(const Standing& loop);
   /// For a loop whose memory grows. A projection is nearly as good as a run, so this is shorter.
-  [[nodiscard]] bool with_growth(const Standing& loop) const;
+  /// `runs` is how long the growth has lasted: a cache that begins to fill late needs as long.
+  [[nodiscard]] bool with_growth(const Standing& loop, std::uint64_t runs) const;
 
  private:
   double budget_;

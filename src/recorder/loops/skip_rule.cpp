@@ -35,6 +35,7 @@ void SkipRule::ran(const Turn& turn, const Iteration& seen) {
   const bool is_record = histories_[where].novelty(turn.sizes, {}) > Novelty::after_previous;
   const bool grew = change.more_blocks || (change.larger_blocks && !is_record);
   succession.calm = !grew && (succession.calm || !change.larger_blocks);
+  succession.grows_since = succession.growing_runs == 0 ? runs_ : succession.grows_since;
   succession.growing_runs = grew              ? succession.growing_runs + 1
                             : succession.calm ? 0
                                               : succession.growing_runs;
@@ -140,7 +141,7 @@ bool SkipRule::ready(const Patience::Standing& standing, Conditions conditions,
           static_cast<double>(peak_) / kNegligible;
   if (matters &&
       ((is_cheap && (grows() || (collecting_runs_ >= 2 && (varied() || likes_.size() > 2)))) ||
-       (grows() && !projecting_ && patience.with_growth(standing)))) {
+       (grows() && !projecting_ && patience.with_growth(standing, runs_of_growth())))) {
     return false;
   }
   projecting_ = grows();
@@ -288,9 +289,12 @@ std::int64_t SkipRule::later_bytes(const Succession& succession) const {
   return levels_.lasting(succession.later_rises) + succession.later_projected;
 }
 
-bool SkipRule::grows() const {
-  return std::ranges::any_of(successions_ | std::views::values,
-                             [](const Succession& seen) { return seen.growing_runs >= 2; });
+std::uint64_t SkipRule::runs_of_growth() const {
+  std::uint64_t since = runs_;
+  for (const Succession& seen : successions_ | std::views::values) {
+    since = seen.growing_runs >= 2 ? std::min(since, seen.grows_since) : since;
+  }
+  return runs_ - since;
 }
 
 SkipRule::Context SkipRule::context(Path previous, Path path) const {

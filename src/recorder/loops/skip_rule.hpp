@@ -117,6 +117,7 @@ class SkipRule {
   struct Succession {
     std::uint64_t runs = 0;
     std::uint64_t growing_runs = 0;  // In a row.
+    std::uint64_t grows_since = 0;   // How many runs the loop had made before the first of them.
     bool calm = false;
     bool disturbs = false;  // Running the first path changed the second's requests.
     Rises later_rises;      // These two are sums over its runs after the first.
@@ -128,7 +129,8 @@ class SkipRule {
   [[nodiscard]] Context context(Path previous, Path path) const;
   [[nodiscard]] bool is_settled(Path previous, Path path) const;
   [[nodiscard]] std::int64_t later_bytes(const Succession& succession) const;
-  [[nodiscard]] bool grows() const;
+  [[nodiscard]] std::uint64_t runs_of_growth() const;
+  [[nodiscard]] bool grows() const { return runs_of_growth() > 0; }
   [[nodiscard]] std::optional<Doubt> find_doubt() const;
   void forget_sizes();
 

@@ -232,7 +232,7 @@ MEMFIT_EXPORT bool memfit_loop_ready(Loop* loop, std::int64_t left, int conditio
   loop->standing.job_seconds = watcher().seconds();
   loop->standing.iterations_left = left < 0 ? std::nullopt : std::optional<std::uint64_t>(left);
   if (loop->host.wants_runs(loop->standing.iterations_left) &&
-      patience.with_growth(loop->standing)) {
+      patience.with_growth(loop->standing, loop->standing.runs)) {
     return false;
   }
   return loop->rule.ready(loop->standing, static_cast<loops::Conditions>(conditions), patience);

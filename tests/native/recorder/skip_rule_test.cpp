@@ -35,11 +35,11 @@ class Job {
     run(path, sizes, [&] { meter.freed(allocate(size)); });
   }
 
-  // With no time to run on.
-  bool ready() {
-    Patience none(0);
+  // By default with no time to run on. An iteration takes 100 s.
+  bool ready(double budget_seconds = 0) {
+    Patience patience(budget_seconds);
     return rule.ready({.mean_seconds = 100, .runs = index_, .iterations_left = 1'000'000},
-                      Conditions::known, none);
+                      Conditions::known, patience);
   }
 
   [[nodiscard]] bool skips(const Sizes& sizes = {}, Path path = kPlain) const {
@@ -102,6 +102,23 @@ TEST(SkipRule, GrowthIsSkippedOnlyWithItsProjection) {
   EXPECT_EQ(job.rule.growth(kPlain, kPlain), kMiB);
   EXPECT_EQ(job.rule.witness(), 7);
   EXPECT_EQ(job.rule.stretch(0, false).growth, 990 * kMiB);
+}
+
+TEST(SkipRule, GrowthThatBeginsLateIsWatchedAsLongAsAny) {
+  constexpr double kBudget = 20'000;  // Its share for growth is ten iterations.
+  Job job;
+  for (int index = 0; index < 30; ++index) {
+    job.step(kMiB);
+  }
+  const auto leak = [&](int count) {
+    for (int index = 0; index < count; ++index) {
+      job.run(kPlain, {}, [&] { job.allocate(kMiB); });
+    }
+  };
+  leak(8);
+  EXPECT_FALSE(job.ready(kBudget));
+  leak(4);
+  EXPECT_TRUE(job.ready(kBudget));
 }
 
 TEST(SkipRule, ABatchThatGoesUpAndDownDoesNotHideALeak) {
