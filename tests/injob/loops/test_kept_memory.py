@@ -9,9 +9,9 @@ HEADER = """\
 import collections, operator, random, torch
 model = torch.nn.Linear(32, 1024).cuda()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scalars = [torch.empty(1, device="cuda")] * 400
 def train(rows=64):
-    for _ in range(400):
-        torch.empty(1, device="cuda")
+    torch._foreach_neg(scalars)
     model(torch.empty(rows, 32, device="cuda")).sum().backward()
     optimizer.step()
     optimizer.zero_grad()
@@ -127,7 +127,7 @@ def test_every_step_that_rebuilds_a_list_leaves_a_long_job_in_doubt(project):
 @pytest.mark.parametrize("name", PROJECTED)
 def test_every_skipped_step_of_a_leak_is_projected(project, name):
     source = HEADER + PROJECTED[name] + "\nprint(len(by_step))"
-    result = project.predict(source)
+    result = project.predict(source, "--timeout", "60")
     skipped = result.report["steps"] - result.printed
     assert skipped > 1000
     projected = result.report["coverage"]["projected_growth_bytes"]
