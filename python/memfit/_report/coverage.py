@@ -91,7 +91,7 @@ def _stopped(report: Report, coverage: Coverage) -> str | None:
         coverage["steps_planned"],
     )
     when = f"after step {done:,}" if done else "before its first step"
-    if done and planned is not None and planned >= done:
+    if done and planned is not None:
         when += f" of {'at least ' * coverage['steps_planned_is_lower_bound']}{planned:,}"
     where = f", at {place(coverage['stopped_at'])}" if coverage["stopped_at"] else ""
     run = "" if coverage is report["coverage"] else "the run without a limit, "
