@@ -3,7 +3,7 @@ CPU_TORCH := 2.13.0
 TORCH ?= $(PINNED_TORCH)
 PYTHON ?= python3
 STACKS_PYTHON ?= 3.12
-TESTS ?= -m 'not ecosystem and not slow and not stacks and not wheel'
+TESTS ?= -m 'not ecosystem and not exhaustive and not slow and not stacks and not wheel'
 
 # Another release of torch gets its own environment, since CUDA 12 and 13 wheels do not mix.
 VENV := .venv$(if $(filter $(PINNED_TORCH),$(TORCH)),,-$(TORCH))
@@ -16,7 +16,7 @@ export PATH := $(BIN):$(PATH)
 CONDA := build/conda
 
 .PHONY: demo test test-cpu test-ecosystem test-native test-newest test-quick test-slow test-threads
-.PHONY: test-stacks test-wheel lint format generate accuracy speed install wheel cross
+.PHONY: test-exhaustive test-stacks test-wheel lint format generate accuracy speed install wheel cross
 
 demo: install
 	"$(BIN)/memfit" predict --gpu a100-40gb examples/train_gpt2.py --batch 32
@@ -30,6 +30,9 @@ test-quick:
 
 test-slow:
 	$(MAKE) test TESTS='-m slow'
+
+test-exhaustive:
+	$(MAKE) test TESTS='-m exhaustive'
 
 # What must also work without CUDA. On Linux, pip must be pointed at PyTorch's CPU wheels for that.
 test-cpu:

@@ -25,17 +25,28 @@ QUICK = (
     "[estimate-tracer]",
     "[measure-cuda]",
 )
-# They start several ranks, a compiler or large models, so `make test-slow` has them.
+# They start several ranks, a compiler, large models or many jobs, so `make test-slow` has them.
 SLOW = (
     "sources/vgpu/test_ranks.py",
     "sources/vgpu/test_libraries.py::test_well_known_models_train",
     "injob/loops/test_generated.py",
     "test_the_peak_of_a_late_meeting",
     "injob/loops/test_kept_memory.py::test_every",
+    "test_a_list_that_a_library_trims",
+    "test_a_rare_step_is_found_through_tables",
+    "test_the_tracer_gives_the_virtual_gpus_peaks",
+    "test_options_and_cards_can_be_swept",
+    "test_each_cell_is_its_own_prediction",
     "test_compilation_stays_on",
     "test_reduce_overhead",
     "test_a_model_from_the_hub_on_a_cluster",
     "test_a_full_selfcheck",
+)
+# Further spellings of what other tests of loop skipping cover, each run skipped and whole.
+EXHAUSTIVE = (
+    "test_every_way_to_fill_and_empty_a_list",
+    "test_every_list_that_changes_unseen",
+    "test_every_other_late_meeting",
 )
 
 
@@ -44,5 +55,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(part in item.nodeid for part in QUICK):
             item.add_marker("quick")
-        if any(part in item.nodeid for part in SLOW):
+        if any(part in item.nodeid for part in EXHAUSTIVE):
+            item.add_marker("exhaustive")
+        elif any(part in item.nodeid for part in SLOW):
             item.add_marker("slow")

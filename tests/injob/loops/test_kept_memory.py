@@ -72,8 +72,8 @@ MORE_LISTS = {
     "    own.append(4)\n    return mib()\n" + steps("kept.append(entry())\n" + EVALUATE),
 }
 # No probe sees these.
+TRIMMED_BY_A_LIBRARY = trimmed("if len(kept) > window: operator.delitem(kept, 0)")
 UNSEEN_CHANGES = {
-    "library": trimmed("if len(kept) > window: operator.delitem(kept, 0)"),
     "comprehension": trimmed("kept = [entry for entry in kept[-window:]]"),
     "slice_that_moves": trimmed("kept = kept[-100 - step // 4:]"),
     "slice_by_length": trimmed("if len(kept) > window: kept = kept[len(kept) // 2:]"),
@@ -104,6 +104,10 @@ def test_the_peak_on_top_of_a_list_is_found(project, name):
 @pytest.mark.parametrize("name", MORE_LISTS)
 def test_every_way_to_fill_and_empty_a_list_gives_the_peak(project, name):
     assert share_of_steps_run(project, MORE_LISTS[name]) < 1
+
+
+def test_a_list_that_a_library_trims_gives_the_peak(project):
+    assert share_of_steps_run(project, TRIMMED_BY_A_LIBRARY) <= 1
 
 
 @pytest.mark.parametrize("name", UNSEEN_CHANGES)

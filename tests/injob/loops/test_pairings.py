@@ -88,6 +88,13 @@ lightning.Trainer(max_epochs=40, enable_model_summary=False, **quiet).fit(module
 """
 MEETINGS = {
     "temporary": epochs(TRAIN + RARE + TEMPORARY),
+    "kept_in_a_list": "samples = []\n" + epochs(TRAIN + RARE + "samples.append(output.detach())"),
+    # With this seed, each of these two meets the largest batch only after epoch 19.
+    "random_branch": epochs(TRAIN + "if random.random() < 0.06:\n    " + TEMPORARY),
+    "shuffled": epochs(TRAIN + "if i == 7:\n    " + TEMPORARY, "random.shuffle(lengths)"),
+    "two_sizes_in_trainer": two_sizes(in_trainer()),
+}
+MORE_MEETINGS = {
     "temporary_that_follows_the_batch": epochs(TRAIN + RARE + "output.repeat(3, 1)"),
     "before_the_backward_pass": epochs(
         f"loss = forward(rows).square().sum()\n{RARE}torch.empty(11000, 16384, device='cuda')\n"
@@ -96,15 +103,10 @@ MEETINGS = {
     "after_the_largest": epochs(RARE.replace("44", "43") + TEMPORARY + TRAIN),
     "factor": epochs(TRAIN + "output.repeat(3 if step % 44 == 0 else 1, 1)"),
     "kept_until_the_next": epochs(TRAIN + RARE + "sample = output.detach()"),
-    "kept_in_a_list": "samples = []\n" + epochs(TRAIN + RARE + "samples.append(output.detach())"),
     "kept_in_one_loop": "for step, rows in enumerate(lengths * 40, 1):\n"
     + textwrap.indent(TRAIN + RARE + "sample = output.detach()", "    "),
     "doubled_batch": epochs(RARE + "rows *= 2\n" + TRAIN),
-    # With this seed, each of these two meets the largest batch only after epoch 19.
-    "random_branch": epochs(TRAIN + "if random.random() < 0.06:\n    " + TEMPORARY),
-    "shuffled": epochs(TRAIN + "if i == 7:\n    " + TEMPORARY, "random.shuffle(lengths)"),
     "two_sizes": two_sizes("for batch in data:\n    update(loss(**batch))"),
-    "two_sizes_in_trainer": two_sizes(in_trainer()),
     "callback_in_trainer": WIDE_BATCHES + in_trainer(TEMPORARY),
 }
 HARMLESS = {
@@ -126,6 +128,11 @@ def predict_both_ways(project, body):
 @pytest.mark.parametrize("name", MEETINGS)
 def test_the_peak_of_a_late_meeting_is_found(project, name):
     assert predict_both_ways(project, MEETINGS[name]) < 1
+
+
+@pytest.mark.parametrize("name", MORE_MEETINGS)
+def test_every_other_late_meeting_gives_the_peak(project, name):
+    assert predict_both_ways(project, MORE_MEETINGS[name]) < 1
 
 
 @pytest.mark.ecosystem
