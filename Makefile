@@ -29,7 +29,7 @@ test-quick:
 	$(MAKE) test TESTS='-m quick'
 
 test-slow:
-	$(MAKE) test TESTS='-m slow'
+	$(MAKE) test TESTS="-m 'slow and not exhaustive'"
 
 test-exhaustive:
 	$(MAKE) test TESTS='-m exhaustive'

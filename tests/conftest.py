@@ -41,12 +41,23 @@ SLOW = (
     "test_reduce_overhead",
     "test_a_model_from_the_hub_on_a_cluster",
     "test_a_full_selfcheck",
+    "test_the_time_limit_ends_the_whole_tree",
+    "test_a_leak_is_projected_to_the_step",
+    "test_an_evaluation_counts_only_on_top",
+    "test_a_prediction_is_within_a_tenth_of_a_real_run",
+    "test_a_job_that_is_large_only_on_an_old_card",
 )
-# Further spellings of what other tests of loop skipping cover, each run skipped and whole.
+# The costliest cases of features that other tests cover too. With them, `.ci/run` would take too
+# long, so `make test-exhaustive` has them, even if they are also marked slow.
 EXHAUSTIVE = (
     "test_every_way_to_fill_and_empty_a_list",
     "test_every_list_that_changes_unseen",
     "test_every_other_late_meeting",
+    "test_a_rank_for_each_stage",
+    "test_every_stage_gets_through_a_distributed_checkpoint",
+    "test_a_full_selfcheck_under_a_schedulers_mask",
+    "test_powersgd_starts_at_its_own_step",
+    "test_both_engines_make_the_same_requests_in_training_and_generation",
 )
 
 
@@ -57,5 +68,5 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
         if any(part in item.nodeid for part in EXHAUSTIVE):
             item.add_marker("exhaustive")
-        elif any(part in item.nodeid for part in SLOW):
+        if any(part in item.nodeid for part in SLOW):
             item.add_marker("slow")

@@ -1,12 +1,10 @@
-# The tests of loop skipping that take too long for every change.
-name: Loop skipping
+# The tests that `.ci/run` has no time for.
+name: Exhaustive tests
 
 on:
   push:
     branches: [main]
-    paths: ["**/loops/**"]
   pull_request:
-    paths: ["**/loops/**"]
   workflow_dispatch:
 
 permissions:
