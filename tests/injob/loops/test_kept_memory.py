@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from support.skipping import PRINT_PEAK, share_of_steps_run
+
 # A step makes as many requests as a small model's. With fewer, memfit would run the growth whole.
 HEADER = """\
 import collections, operator, random, torch
@@ -24,7 +26,6 @@ def drop_oldest(among):
 random.seed(5)
 kept, by_step, window = [], {}, 300
 """
-FOOTER = '\nprint(torch.cuda.memory_stats()["requested_bytes.all.peak"])'
 KEEP = "kept.append(mib())\n"
 EVALUATE = "if step % 70 == 69:\n    mib(400)\n"
 
@@ -87,37 +88,28 @@ PROJECTED = {
 }
 
 
-def share_of_steps_run(project, body):
-    source = HEADER + body + FOOTER
-    whole = project.predict(source, "--steps", "all").expect("fits")
-    default = project.predict(source).expect("fits")
-    assert default.report["coverage"]["complete"]
-    assert default.printed == pytest.approx(whole.printed, rel=0.001)
-    return default.report["coverage"]["steps_run"] / whole.report["steps"]
-
-
 @pytest.mark.parametrize("name", LISTS)
 def test_the_peak_on_top_of_a_list_is_found(project, name):
-    assert share_of_steps_run(project, LISTS[name]) < 0.5
+    assert share_of_steps_run(project, HEADER + LISTS[name]) < 0.5
 
 
 @pytest.mark.parametrize("name", MORE_LISTS)
 def test_every_way_to_fill_and_empty_a_list_gives_the_peak(project, name):
-    assert share_of_steps_run(project, MORE_LISTS[name]) < 1
+    assert share_of_steps_run(project, HEADER + MORE_LISTS[name]) < 1
 
 
 def test_a_list_that_a_library_trims_gives_the_peak(project):
-    assert share_of_steps_run(project, TRIMMED_BY_A_LIBRARY) <= 1
+    assert share_of_steps_run(project, HEADER + TRIMMED_BY_A_LIBRARY) <= 1
 
 
 @pytest.mark.parametrize("name", UNSEEN_CHANGES)
 def test_every_list_that_changes_unseen_gives_the_peak(project, name):
-    assert share_of_steps_run(project, UNSEEN_CHANGES[name]) <= 1
+    assert share_of_steps_run(project, HEADER + UNSEEN_CHANGES[name]) <= 1
 
 
 @pytest.mark.parametrize("how", ["kept = kept[-3000:]", SAMPLED])
 def test_every_long_list_with_a_bound_is_no_leak(project, how):
-    result = project.predict(HEADER + steps(KEEP + how, 50_000) + FOOTER).expect("fits")
+    result = project.predict(HEADER + steps(KEEP + how, 50_000) + PRINT_PEAK).expect("fits")
     assert result.report["coverage"]["complete"]
     assert result.printed == pytest.approx(3000 << 20, rel=0.01)
 

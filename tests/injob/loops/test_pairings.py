@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from support.skipping import share_of_steps_run
+
 HEADER = """\
 import random, torch
 model = torch.nn.Linear(32, 16384).cuda()
@@ -17,7 +19,6 @@ def update(loss):
 random.seed(43)
 lengths = [100, 120, 4000, 90, 140, 110, 130, 80, 100, 150, 95, 105, 125, 115, 85]
 """
-FOOTER = '\nprint(torch.cuda.memory_stats()["requested_bytes.all.peak"])'
 TRAIN = "output = forward(rows)\nupdate(output.sum())\n"
 # Step 528, in epoch 36 of 40, is the first multiple of 44 with the largest batch.
 RARE = "if step % 44 == 0:\n    "
@@ -116,30 +117,21 @@ HARMLESS = {
 }
 
 
-def predict_both_ways(project, body):
-    source = HEADER + body + FOOTER
-    whole = project.predict(source, "--steps", "all").expect("fits")
-    default = project.predict(source).expect("fits")
-    assert default.report["coverage"]["complete"]
-    assert default.printed == pytest.approx(whole.printed, rel=0.001)
-    return default.report["coverage"]["steps_run"] / whole.report["steps"]
-
-
 @pytest.mark.parametrize("name", MEETINGS)
 def test_the_peak_of_a_late_meeting_is_found(project, name):
-    assert predict_both_ways(project, MEETINGS[name]) < 1
+    assert share_of_steps_run(project, HEADER + MEETINGS[name]) < 1
 
 
 @pytest.mark.parametrize("name", MORE_MEETINGS)
 def test_every_other_late_meeting_gives_the_peak(project, name):
-    assert predict_both_ways(project, MORE_MEETINGS[name]) < 1
+    assert share_of_steps_run(project, HEADER + MORE_MEETINGS[name]) < 1
 
 
 @pytest.mark.ecosystem
 def test_a_rare_branch_meets_the_largest_batch_in_lightning(project):
-    assert predict_both_ways(project, IN_LIGHTNING) < 1
+    assert share_of_steps_run(project, HEADER + IN_LIGHTNING) < 1
 
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_epochs_are_skipped_where_no_meeting_can_raise_the_peak(project, name):
-    assert predict_both_ways(project, HARMLESS[name]) < 0.25
+    assert share_of_steps_run(project, HEADER + HARMLESS[name]) < 0.25
