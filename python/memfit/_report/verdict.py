@@ -64,9 +64,26 @@ def last_line(report: Report) -> Text:
     line = headline(report).split()[0]
     oom = report["oom"]
     if oom and oom["needed_bytes"] is not None and oom["cause"] in ("capacity", "host"):
-        least = "at least " if oom["needed_is_lower_bound"] else ""
-        line.append(f": it needs {least}{size(oom['needed_bytes'])}")
+        need = size(oom["needed_bytes"])
+        if oom["needed_is_lower_bound"]:
+            need = f"at least {need}"
+        elif not _is_host_alone(report):
+            need = _mostly_cache(report, oom["needed_bytes"]) or need
+        line.append(f": it needs {need}")
     return line
+
+
+def _cache(report: Report) -> int:
+    fullest = ranks.fullest_with_peak(report)
+    return fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
+
+
+def _mostly_cache(report: Report, taken: int) -> str | None:
+    """Words for the need if most of what a run without a limit took is cache. Rising sizes leave
+    a cache that no real card would let a job keep."""
+    if 2 * _cache(report) <= taken:
+        return None
+    return f"{size(taken - _cache(report))} and some cache; with no limit, it took {size(taken)}"
 
 
 def _is_host_alone(report: Report) -> bool:
@@ -85,12 +102,13 @@ def _fit(report: Report, card: str) -> str:
         spare = f", with at most {size(capacity - reserved)} to spare" if capacity else ""
         return f" on {card}{spare}: it reserves {size(reserved)}{more}"
     if fullest["headroom_bytes"] is None:
-        total = size(fullest["peak_total_bytes"]) + (" of each card" if many else "")
+        total, each = fullest["peak_total_bytes"], " of each card" if many else ""
         if report["job"]["sizes_by_memory"]:
-            return f" on {card} with no limit, where it takes {total}{more}"
+            return f" on {card} with no limit, where it takes {size(total)}{each}{more}"
         kinds = counted(len(report["cards"]), "kind") + " of card"
         where = kinds if report["cards"] else "the largest card at best"
-        return f" on {where}: it needs {'about' if complete else 'at least'} {total}{more}"
+        need = _mostly_cache(report, total) or size(total)
+        return f" on {where}: it needs {'about' if complete else 'at least'} {need}{each}{more}"
     spare = f" on {card}, with {size(fullest['headroom_bytes'])} to spare"
     spare += f" on {ranks.name(report, fullest)}" if many else ""
     if report["tight"] and complete and not (report["host"] and report["host"]["tight"]):
@@ -123,6 +141,9 @@ def cause_rows(report: Report) -> list[Row]:
         )
         if report["coverage"]["skipping_suspected"]:
             rows.append(("In doubt", "skipping batches may have caused that: --steps all tells"))
+        elif report["coverage"]["reserve_is_lower_bound"]:
+            why = "skipped steps would have left another cache"
+            rows.append(("In doubt", f"the step and line, since {why}: --steps all tells"))
         rows += [] if serving.has_own_verdict(report) else _need(report, oom)
     if growth := report["growth"]:
         text = f"what the loop keeps adds up, most from {place(growth)}"
@@ -216,10 +237,9 @@ def _need(report: Report, oom: Oom) -> list[Row]:
     fullest = ranks.fullest_with_peak(report)
     is_modelled = oom["requested_bytes"] is None or fullest["projected_bytes"]
     text = f"{size(needed)} ({'modelled' if is_modelled else 'predicted by a run without a limit'})"
-    cache = fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
-    if 2 * cache > needed:  # Rising sizes leave a cache that no real card would let a job keep.
-        text = f"{size(needed - cache)} and some cache; with no limit, it took {size(needed)}"
-    elif cache > _NOTABLE_CACHE * needed:
+    if words := _mostly_cache(report, needed):
+        text = words
+    elif (cache := _cache(report)) > _NOTABLE_CACHE * needed:
         text += f", or {size(needed - cache)} without its cache"
     rows = [("Needs", text)]
     other = report["other_kernels"]
