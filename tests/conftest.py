@@ -55,8 +55,6 @@ EXHAUSTIVE = (
     "test_every_other_late_meeting",
     "test_a_rank_for_each_stage",
     "test_every_stage_gets_through_a_distributed_checkpoint",
-    "test_a_full_selfcheck_under_a_schedulers_mask",
-    "test_powersgd_starts_at_its_own_step",
     "test_both_engines_make_the_same_requests_in_training_and_generation",
 )
 
