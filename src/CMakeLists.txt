@@ -92,7 +92,7 @@ add_library(memfit_analysis STATIC
   analysis/verdict/card_counts.cpp analysis/verdict/card_fits.cpp analysis/verdict/carryover.cpp
   analysis/verdict/coverage.cpp analysis/verdict/device_reports.cpp
   analysis/verdict/growth_verdict.cpp analysis/verdict/host_verdict.cpp analysis/verdict/largest.cpp
-  analysis/verdict/missing_package.cpp analysis/verdict/on_card.cpp analysis/verdict/sharing.cpp
+  analysis/verdict/missing_package.cpp analysis/verdict/on_card.cpp analysis/verdict/sharing.cpp analysis/verdict/pressure.cpp
   analysis/verdict/out_of_memory.cpp analysis/verdict/rank_outcome.cpp analysis/verdict/verdict.cpp
   analysis/verdict/serving.cpp
   analysis/ledger/comparison.cpp analysis/ledger/ledger.cpp analysis/ledger/oom_message.cpp
@@ -100,7 +100,7 @@ add_library(memfit_analysis STATIC
   analysis/advice/advice.cpp analysis/advice/early_frees.cpp analysis/advice/optimizer_changes.cpp
   analysis/advice/question.cpp analysis/advice/repeat.cpp analysis/advice/replay.cpp
   analysis/advice/cures.cpp analysis/advice/smaller_work.cpp analysis/advice/trace.cpp
-  analysis/advice/needless_holds.cpp analysis/advice/trials.cpp
+  analysis/advice/least_reserve.cpp analysis/advice/needless_holds.cpp analysis/advice/trials.cpp
   analysis/chart/chart.cpp analysis/chart/detail.cpp analysis/chart/snapshot_export.cpp)
 target_link_libraries(memfit_analysis PUBLIC memfit_snapshot)
 

@@ -53,6 +53,7 @@ EXHAUSTIVE = (
     "test_every_way_to_fill_and_empty_a_list",
     "test_every_list_that_changes_unseen",
     "test_every_other_late_meeting",
+    "test_a_cache_larger_than_any_card",
     "test_a_rank_for_each_stage",
     "test_every_stage_gets_through_a_distributed_checkpoint",
     "test_both_engines_make_the_same_requests_in_training_and_generation",

@@ -33,6 +33,11 @@ bool wants_other_kernels(const Report& report, const Question& question) {
   return question.lists_cards && !report.coverage.shortfalls.contains(Shortfall::time_budget);
 }
 
+bool only_skipping_is_in_doubt(const Report& report, const Job& job) {
+  return job.cache_may_decide && report.verdict == Verdict::fits &&
+         report.coverage.shortfalls == std::set{Shortfall::doubt};
+}
+
 bool lacks_host_ram(const Report& report) {
   return report.host && report.host->basis != Basis::measured && report.host->capacity &&
          report.host->node > report.host->capacity;
@@ -106,9 +111,10 @@ std::optional<Rerun> Analysis::rerun_for(Rerun::Reason reason) const {
     case Rerun::Reason::in_full:
       rerun.limited = asked.limited;
       rerun.every_step = true;
-      is_wanted = report_.coverage.skipping_suspected &&
-                  (!asked.budget_seconds ||
-                   seconds_in_full(report_.coverage, stepping_seconds_) <= *asked.budget_seconds);
+      is_wanted =
+          (report_.coverage.skipping_suspected || only_skipping_is_in_doubt(report_, job_)) &&
+          (!asked.budget_seconds ||
+           seconds_in_full(report_.coverage, stepping_seconds_) <= *asked.budget_seconds);
       break;
     case Rerun::Reason::without_limit:
       is_wanted = is_wanted && report_.oom &&

@@ -80,7 +80,8 @@ struct DeviceReport {
   std::optional<WarmStart> warm;
   Bytes projected = 0;            // How far what skipped iterations would have kept lifts the peak.
   Bytes projected_if_copied = 0;  // The same, if it is held `kProjectedCopies` times.
-  std::size_t streams = 0;        // That blocks were allocated on. Each has a cache of its own.
+  Bytes spare_cache = 0;    // The part of `segments` that PyTorch would free on a smaller card.
+  std::size_t streams = 0;  // That blocks were allocated on. Each has a cache of its own.
   std::optional<Ends> ends;
   std::optional<LoggedOom> logged;  // In place of `usage`, for a log.
 
@@ -92,15 +93,20 @@ struct DeviceReport {
     return (usage ? usage->taken : 0) + projected + other_ranks + (warm ? warm->rise : 0);
   }
   /// What any card would have to hold beside its own context.
-  [[nodiscard]] Bytes need() const { return segments() + communication.value_or(0); }
-  /// What the card must hold. Unless it is integrated, the vendor's tool would show this.
+  [[nodiscard]] Bytes need() const { return segments() - spare_cache + communication.value_or(0); }
+  /// What it takes of the card. Unless that is integrated, the vendor's tool would show this.
   [[nodiscard]] std::optional<Bytes> total() const {
     return usage && card.overhead ? std::optional(segments() + host + *card.overhead)
                                   : std::nullopt;
   }
+  /// What the card must hold.
+  [[nodiscard]] std::optional<Bytes> needed() const {
+    return total() ? std::optional(*total() - spare_cache) : std::nullopt;
+  }
   /// The same with what is modelled at the top of its range.
   [[nodiscard]] Bytes most() const {
-    return segments() + host + host / HostReport::kMargin + card.overhead_high.value_or(0);
+    return segments() - spare_cache + host + host / HostReport::kMargin +
+           card.overhead_high.value_or(0);
   }
   [[nodiscard]] bool tight() const { return capacity() && total() && most() > capacity(); }
 };

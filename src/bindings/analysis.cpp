@@ -97,7 +97,7 @@ std::optional<std::pair<Bytes, std::optional<Bytes>>> peak(const Analysis& analy
     return std::nullopt;
   }
   const DeviceReport& device = fullest(analysis.so_far().devices);
-  const std::optional<Bytes> bytes = device.usage ? device.total().value_or(device.usage->reserved)
+  const std::optional<Bytes> bytes = device.usage ? device.needed().value_or(device.usage->reserved)
                                      : device.logged ? device.logged->message.allocated
                                                      : std::nullopt;
   return bytes ? std::optional(std::pair(*bytes, device.capacity())) : std::nullopt;

@@ -147,6 +147,7 @@ nb::dict other_kernels_entry(const OtherKernels& run) {
   out["peak_allocated_bytes"] = run.device ? nb::cast(run.device->usage->allocated) : nb::none();
   out["peak_reserved_bytes"] = run.device ? nb::cast(run.device->usage->reserved) : nb::none();
   out["peak_total_bytes"] = run.device ? run.device->total() : std::nullopt;
+  out["needed_bytes"] = run.device ? run.device->needed() : std::nullopt;
   return out;
 }
 
@@ -242,6 +243,7 @@ nb::dict to_python(const DeviceReport& device) {
   out["outside_allocator_bytes"] = if_known(usage.taken - usage.reserved);
   out["other_ranks_bytes"] = if_known(device.other_ranks);
   out["projected_bytes"] = if_known(device.projected);
+  out["spare_cache_bytes"] = device.spare_cache > 0 ? if_known(device.spare_cache) : nb::none();
   out["communication_bytes"] = device.communication;
   out["overhead_bytes"] = card.overhead;
   out["overhead_range_bytes"] =
@@ -256,7 +258,7 @@ nb::dict to_python(const DeviceReport& device) {
   out["peak_total_bytes"] = device.total();
   out["headroom_bytes"] =
       device.capacity() && device.total() && device.basis != Basis::lower_bound
-          ? nb::cast(static_cast<std::int64_t>(*device.capacity() - *device.total()))
+          ? nb::cast(static_cast<std::int64_t>(*device.capacity() - *device.needed()))
           : nb::none();
   out["at_peak"] = by_category(usage.at_peak);
   out["category_peaks"] = by_category(usage.category_peaks);

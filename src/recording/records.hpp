@@ -75,6 +75,11 @@ enum class Doubt : std::uint8_t {
   count
 };
 
+/// The least room in which skipped sizes raise no doubt. With more of a device allocated than four
+/// fifths, the way that the cache is cut up can decide the fit.
+constexpr Bytes room_beyond_doubt(Bytes allocated) { return allocated + allocated / 4; }
+constexpr bool is_close(Bytes allocated, Bytes room) { return room < room_beyond_doubt(allocated); }
+
 /// What makes CUDA's driver, its libraries or NCCL take memory (src/models/driver.hpp).
 enum class Resource : std::uint8_t {
   kernels,  // 1 once any has been launched.

@@ -1,10 +1,8 @@
 """A report claims no more than was seen. tests/native/ has each rule; here they meet real jobs."""
 
-import re
-
 import pytest
 
-from support import GIB, MIB, ROOT
+from support import GIB, MIB
 
 ATTENTION = """
     import torch
@@ -53,16 +51,6 @@ def test_the_need_is_for_the_whole_job(project):
     assert (oom["step"], oom["needed_is_lower_bound"]) == (2, False)
     assert oom["needed_bytes"] > 128 * GIB
     assert oom["smallest_card"] in project.confirm_cards(result)
-
-
-@pytest.mark.parametrize(("gpu", "verdict"), [("t4", "oom"), (None, "fits")])
-def test_the_cache_that_rising_sizes_leave_is_not_called_a_need(project, gpu, verdict):
-    job = ROOT / "benchmarks" / "verdicts" / "jobs" / "rows_follow_the_step.py"
-    result = project.predict(job, gpu=gpu).expect(verdict)
-    need = float(re.findall(r"it needs (?:about )?([\d.]+) GiB", result.text)[-1]) * GIB
-    assert result.device["peak_reserved_bytes"] > 2 * need
-    assert need == pytest.approx(result.device["peak_allocated_bytes"], abs=GIB)
-    assert ("In doubt the step and line" in result.text) == (verdict == "oom")
 
 
 def test_a_need_for_a_part_of_the_job_says_at_least_and_names_no_card(project):

@@ -48,8 +48,9 @@ def worth_offering(report: Report) -> list[Advice]:
     if not entries or report["verdict"] != "fits" or report["tight"]:
         return entries
     fullest = ranks.fullest(report)
-    capacity, reserved = fullest["capacity_bytes"], fullest["peak_reserved_bytes"] or 0
-    if capacity and (fullest["peak_total_bytes"] or reserved) <= (1 - _PLENTY) * capacity:
+    capacity = fullest["capacity_bytes"]
+    reserved = (fullest["peak_reserved_bytes"] or 0) - (fullest["spare_cache_bytes"] or 0)
+    if capacity and (ranks.needed(fullest) or reserved) <= (1 - _PLENTY) * capacity:
         return []
     least = _NOTABLE * reserved
     return [e for e in entries if max(e["saving_bytes"], e["allocated_saving_bytes"]) >= least]
@@ -176,8 +177,11 @@ def _outcome(entry: Advice) -> str:
 def _result(entry: Advice) -> str:
     if entry["kind"] in ("batch", "no_grad") and entry["verdict"] == "fits":
         return "Should fit: it"
+    if entry["fixes"] and entry["verdict"] == "fits":
+        return "Fits: it"
     if entry["fixes"]:
-        return "Fits: it" if entry["verdict"] == "fits" else "Gets past the failed request: it"
+        cut_short = entry["basis"] == "lower-bound"
+        return "Gets past the failed request: it" if cut_short else "May fit: it"
     return {"oom": "Not enough: it", "grows": "Still grows: it"}.get(entry["verdict"] or "", "It")
 
 

@@ -131,7 +131,7 @@ def notes(report: Report) -> Iterator[str]:
     run = "" if coverage is report["coverage"] else "The figures are from a run without a limit. "
     yield run + _summary(report, coverage)
     if report["coverage"]["skipping_failed"]:
-        yield "The job failed when iterations were skipped, so it was run again with all of them."
+        yield "Skipping could have decided the verdict, so the job was run again with every step."
     if coverage["reserve_is_lower_bound"]:
         yield (
             "Skipped iterations had other sizes or kept tensors, and would have changed the "

@@ -27,6 +27,12 @@ def fullest_with_peak(report: Report) -> DeviceWithPeak:
     return shown_in_full(report)[0]
 
 
+def needed(device: DeviceFacts) -> int | None:
+    """What the card must hold: the peak without its spare cache."""
+    total = device["peak_total_bytes"]
+    return total and total - (device["spare_cache_bytes"] or 0)
+
+
 def has_many_cards(report: Report) -> bool:
     kinds = [device["kind"] for device in report["devices"]]
     return len(set(kinds)) < len(kinds)

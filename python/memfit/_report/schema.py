@@ -84,6 +84,7 @@ class DeviceFacts(_SnapshotEnds):
     peak_allocated_warm_bytes: int | None
     peak_reserved_warm_bytes: int | None
     peak_total_bytes: int | None
+    spare_cache_bytes: int | None
     headroom_bytes: int | None
     streams: int | None
     holders: list[Holder]
@@ -291,6 +292,7 @@ class OtherKernels(TypedDict):
     peak_allocated_bytes: int | None
     peak_reserved_bytes: int | None
     peak_total_bytes: int | None
+    needed_bytes: int | None
 
 
 class Processes(TypedDict):
@@ -454,6 +456,7 @@ class Cell(TypedDict):
     tight: bool
     complete: bool
     peak_total_bytes: int | None
+    needed_bytes: int | None
     peak_reserved_bytes: int | None
     kv_cache_tokens: int | None
     remarks: list[str]

@@ -91,7 +91,7 @@ def _figure(cell: Cell, sought: str | None) -> Text:
         doubts = ["tight"] * cell["tight"] + ["incomplete"] * (not cell["complete"])
         word = ", ".join([f"{sought}={cell['values'][sought]}" if sought else word, *doubts])
         style = "yellow" if doubts else style
-    total, reserved = cell["peak_total_bytes"], cell["peak_reserved_bytes"]
+    total, reserved = cell["needed_bytes"], cell["peak_reserved_bytes"]
     figure = size(total) if total else f"{size(reserved)} reserved" if reserved else None
     if cell["kv_cache_tokens"] is not None:
         figure = f"{cell['kv_cache_tokens']:,} tokens"

@@ -68,22 +68,27 @@ def last_line(report: Report) -> Text:
         if oom["needed_is_lower_bound"]:
             need = f"at least {need}"
         elif not _is_host_alone(report):
-            need = _mostly_cache(report, oom["needed_bytes"]) or need
+            need = _range_of_need(report, oom["needed_bytes"]) or need
         line.append(f": it needs {need}")
     return line
 
 
 def _cache(report: Report) -> int:
+    """The cache that counts in the need."""
     fullest = ranks.fullest_with_peak(report)
-    return fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
+    cache = fullest["peak_reserved_bytes"] - fullest["peak_allocated_bytes"]
+    return max(cache - (fullest["spare_cache_bytes"] or 0), 0)
 
 
-def _mostly_cache(report: Report, taken: int) -> str | None:
-    """Words for the need if most of what a run without a limit took is cache. Rising sizes leave
-    a cache that no real card would let a job keep."""
-    if 2 * _cache(report) <= taken:
-        return None
-    return f"{size(taken - _cache(report))} and some cache; with no limit, it took {size(taken)}"
+def _range_of_need(report: Report, needed: int) -> str | None:
+    """From the need without its cache to that with it, where no one figure would be true: skipped
+    steps would have left another cache, or most of the need is cache that was not replayed."""
+    cache = _cache(report)
+    if ranks.fullest_with_peak(report)["spare_cache_bytes"]:
+        is_open = coverage.reserve_is_lower_bound(report) and cache > 0
+    else:
+        is_open = 2 * cache > needed
+    return f"{size(needed - cache)} to {size(needed)}" if is_open else None
 
 
 def _is_host_alone(report: Report) -> bool:
@@ -107,8 +112,12 @@ def _fit(report: Report, card: str) -> str:
             return f" on {card} with no limit, where it takes {size(total)}{each}{more}"
         kinds = counted(len(report["cards"]), "kind") + " of card"
         where = kinds if report["cards"] else "the largest card at best"
-        need = _mostly_cache(report, total) or size(total)
-        return f" on {where}: it needs {'about' if complete else 'at least'} {need}{each}{more}"
+        needed = known(ranks.needed(fullest))
+        span = _range_of_need(report, needed)
+        if complete:
+            return f" on {where}: it needs {span or 'about ' + size(needed)}{each}"
+        least = needed - _cache(report) if span else needed
+        return f" on {where}: it needs at least {size(least)}{each}{more}"
     spare = f" on {card}, with {size(fullest['headroom_bytes'])} to spare"
     spare += f" on {ranks.name(report, fullest)}" if many else ""
     if report["tight"] and complete and not (report["host"] and report["host"]["tight"]):
@@ -235,18 +244,21 @@ def _need(report: Report, oom: Oom) -> list[Row]:
     if report["job"]["sizes_by_memory"]:
         return [("Needs", f"{size(needed)} as it sizes itself here, and another amount elsewhere")]
     fullest = ranks.fullest_with_peak(report)
-    is_modelled = oom["requested_bytes"] is None or fullest["projected_bytes"]
+    is_modelled = (
+        oom["requested_bytes"] is None or fullest["projected_bytes"] or fullest["spare_cache_bytes"]
+    )
     text = f"{size(needed)} ({'modelled' if is_modelled else 'predicted by a run without a limit'})"
-    if words := _mostly_cache(report, needed):
-        text = words
+    if span := _range_of_need(report, needed):
+        text = f"{span} (modelled), by how much of its cache PyTorch can free"
     elif (cache := _cache(report)) > _NOTABLE_CACHE * needed:
         text += f", or {size(needed - cache)} without its cache"
     rows = [("Needs", text)]
     other = report["other_kernels"]
-    if other and other["complete"] and abs(known(other["peak_total_bytes"]) - needed) > needed / 10:
-        rows.append(("", f"{size(other['peak_total_bytes'])} with the kernels of {other['card']}"))
+    if other and other["complete"] and abs(known(other["needed_bytes"]) - needed) > needed / 10:
+        rows.append(("", f"{size(other['needed_bytes'])} with the kernels of {other['card']}"))
     if smallest := oom["smallest_card"]:
-        return [*rows, ("Smallest card", f"{smallest} (modelled)")]
+        smaller = ". A smaller one may do: try it with --gpu" if span else ""
+        return [*rows, ("Smallest card", f"{smallest} (modelled){smaller}")]
     unsure = "not known: other cards have other kernels. Try one with --gpu"
     return [
         *rows,

@@ -38,7 +38,7 @@ _tracing = threading.Lock()  # A process has one tracer.
 _NOT_THE_ENGINES = ("interrupted", "timeout", "disk_full", "not_sized")
 _OF_THE_BUILD = ("not_cuda", "cuda_version")
 _WHY_AGAIN = {
-    "in_full": "the job failed after iterations were skipped; running again with all of them",
+    "in_full": "skipping iterations may have decided the verdict; running again with all of them",
     "without_limit": "out of memory in step {step:,}; running again without a limit",
     "lagging_events": "tensors are shared between streams; running again as on a busy card",
     "other_kernels": "running again on {card}, which has other kernels",

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from memfit._core import machine
+from memfit._report import ranks
 from memfit._report import sweep as wording
 from memfit._report.schema import Additions, Cell
 from memfit._report.text import counted
@@ -141,6 +142,7 @@ def _entry(sweep: Sweep, card: int, values: Values, result: Result | None) -> Ce
         tight=bool(report and report["tight"]),
         complete=bool(report and report["coverage"]["complete"]),
         peak_total_bytes=_most(device["peak_total_bytes"] for device in devices),
+        needed_bytes=_most(map(ranks.needed, devices)),
         peak_reserved_bytes=_most(device["peak_reserved_bytes"] for device in devices),
         kv_cache_tokens=server["kv_cache_tokens"] if server else None,
         remarks=wording.remarks(report),

@@ -311,6 +311,10 @@ class Adviser {
         card.total <= question_.capacity) {
       return std::nullopt;
     }
+    if (card.backend == DeviceKind::cuda && question_.cards &&
+        std::ranges::count(*question_.cards, card.id) == 0) {
+      return std::nullopt;
+    }
     if (card.backend != DeviceKind::cuda) {
       const Bytes host =
           card.shared_pool()
@@ -318,7 +322,9 @@ class Adviser {
               : 0;
       return trials_.run_on(card, card.overhead + Overhead{host, host, host}, 0);
     }
-    const Bytes margin = carryover.margin_on(card, std::min(trace_.peak_reserved, card.total));
+    const Bytes margin = carryover.margin_on(
+        card,
+        std::min(question_.reserve_ratio ? *before_.reserved : trace_.peak_reserved, card.total));
     return carryover.holds_on(card) ? trials_.run_on(card, carryover.overhead_on(card), margin)
                                     : std::nullopt;
   }
@@ -381,9 +387,13 @@ std::vector<Advice> advise(const Timeline& timeline, const Question& question,
       }
     }
     Question known = question;
-    known.projected = timeline.devices.at(question.device).projected_rise();
-    known.projected_if_copied =
-        timeline.devices.at(question.device).projected_rise(kProjectedCopies);
+    const DeviceTimeline& device = timeline.devices.at(question.device);
+    known.projected = device.need() - device.need(0);
+    known.projected_if_copied = device.need(kProjectedCopies) - device.need(0);
+    if (device.least_taken) {
+      known.reserve_ratio = static_cast<double>(*device.least_taken - trace.outside) /
+                            static_cast<double>(trace.peak_allocated);
+    }
     if (!known.capacity && trace.room_at_failure) {
       known.capacity = *trace.room_at_failure + known.overhead.value_or(0);
     }

@@ -47,7 +47,8 @@ struct Change {
   std::optional<std::uint64_t> present_batch;
 };
 
-/// The job after a change. Where it runs out of memory, the peaks are those without a limit.
+/// The job after a change. Where it runs out of memory, the peaks are those without a limit. They
+/// leave out any spare cache.
 struct Figures {
   std::optional<Verdict> verdict;
   Bytes allocated = 0;
@@ -83,8 +84,12 @@ struct Question {
   bool sizes_by_memory = false;
   /// A card that holds the job, by a run with its own kernels.
   std::optional<std::pair<std::string, Figures>> elsewhere;
-  Bytes projected = 0;  // These two are as in `DeviceReport`. `advise` sets them.
+  /// The cards that may be named. Empty leaves that to the replay of this one device.
+  std::optional<std::vector<std::string>> cards;
+  Bytes projected = 0;  // These two are as in `DeviceReport`. `advise` sets them, and the next.
   Bytes projected_if_copied = 0;
+  /// If the job has spare cache: the reserve without that, over the allocated peak.
+  std::optional<double> reserve_ratio;
 };
 
 /// The changes worth making, best first. Throws RecordingError.

@@ -15,15 +15,29 @@ std::optional<std::pair<std::string, Figures>> card_with_other_kernels(const Rep
   if (!report.other_kernels || !report.other_kernels->device) {
     return std::nullopt;
   }
-  const Usage& usage = *report.other_kernels->device->usage;
+  const DeviceReport& device = *report.other_kernels->device;
+  const Usage& usage = *device.usage;
+  const Bytes reserved =
+      std::max(usage.allocated, usage.reserved - std::min(usage.reserved, device.spare_cache));
   const bool is_new = is_ampere_or_later(catalogue.find(report.other_kernels->card).capability);
   for (const CardFit& card : report.cards) {
     if (is_ampere_or_later(catalogue.find(card.id).capability) == is_new && !card.tight) {
-      return std::pair(card.id, Figures{Verdict::fits, usage.allocated, usage.reserved,
+      return std::pair(card.id, Figures{Verdict::fits, usage.allocated, reserved,
                                         card.capacity - card.headroom});
     }
   }
   return std::nullopt;
+}
+
+// With spare cache, the device that has taken most need not be the one that needs most. The
+// report's list holds for all of them.
+std::optional<std::vector<std::string>> cards_to_choose_from(const Report& report) {
+  if (std::ranges::none_of(report.devices, &DeviceReport::spare_cache)) {
+    return std::nullopt;
+  }
+  std::vector<std::string> ids;
+  std::ranges::transform(report.cards, std::back_inserter(ids), &CardFit::id);
+  return ids;
 }
 
 }  // namespace
@@ -74,7 +88,8 @@ Question question_for(const Report& report, const DeviceReport& device,
           .whole = covered && !report.sizes_by_memory,
           .several_cards = report.several_cards,
           .sizes_by_memory = report.sizes_by_memory,
-          .elsewhere = card_with_other_kernels(report, catalogue)};
+          .elsewhere = card_with_other_kernels(report, catalogue),
+          .cards = cards_to_choose_from(report)};
 }
 
 }  // namespace memfit::advice

@@ -7,6 +7,14 @@ namespace memfit::advice {
 namespace {
 
 constexpr Bytes kNoCeiling = std::numeric_limits<Bytes>::max();
+// How many segments of its largest temporary a job is taken to lose to fragmentation.
+// docs/internals/loops.md has the evidence.
+constexpr Bytes kPinnedSegments = 2;
+
+bool has_expandable_segments(const allocator::Options& options) {
+  return (options.kind == DeviceKind::cuda || options.kind == DeviceKind::rocm) &&
+         allocator::Settings::parse(options.settings).expandable_segments;
+}
 
 class Replay {
  public:
@@ -14,6 +22,7 @@ class Replay {
       : trace_(trace),
         allocator_(allocator::make_allocator(options)),
         ceiling_(trace.may_swap ? kNoCeiling : options.capacity.value_or(kNoCeiling)),
+        may_fragment_(trace.skipped_other_sizes && !has_expandable_segments(options)),
         dropped_(trace.tensors.size()) {
     std::size_t tensors = trace.tensors.size();
     for (const Edit* edit : edits) {
@@ -48,6 +57,9 @@ class Replay {
     }
     end_steps(static_cast<Moment>(trace_.events.size()));
     outcome_.totals = allocator_->totals();
+    const Bytes live = outcome_.totals.peak_allocated;
+    const Bytes pinned = std::min(kPinnedSegments * largest_temporary_, live);
+    outcome_.least_room = may_fragment_ ? std::max(room_beyond_doubt(live), live + pinned) : live;
     return std::move(outcome_);
   }
 
@@ -64,7 +76,15 @@ class Replay {
     }
     if (const allocator::Block old = std::exchange(blocks_[request.tensor], made); old.size > 0) {
       allocator_->free(old);
+      if (!is_from_setup(request.tensor)) {
+        largest_temporary_ = std::max(largest_temporary_, old.size);
+      }
     }
+  }
+
+  [[nodiscard]] bool is_from_setup(TensorId id) const {
+    return id < trace_.tensors.size() && !trace_.spans.empty() &&
+           trace_.tensors[id].birth < trace_.spans.front().begin;
   }
 
   void end_steps(Moment now) {
@@ -79,10 +99,12 @@ class Replay {
   const Trace& trace_;
   std::unique_ptr<allocator::Allocator> allocator_;
   Bytes ceiling_;
+  bool may_fragment_;
   std::vector<bool> dropped_;
   std::vector<Insertion> inserted_;
   std::vector<allocator::Block> blocks_;
   Bytes step_peak_ = 0;
+  Bytes largest_temporary_ = 0;
   Outcome outcome_;
 };
 

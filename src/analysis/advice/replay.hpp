@@ -25,6 +25,9 @@ struct Outcome {
   bool out_of_memory = false;
   allocator::Totals totals;
   std::vector<StepSample> steps;
+  /// The least room for which a replay can vouch. Skipped sizes may fragment the cache where those
+  /// that ran did not, as when a small block pins the segment of an earlier, large temporary.
+  Bytes least_room = 0;
 };
 
 /// Stops at the first request that fails. Throws SettingsError.

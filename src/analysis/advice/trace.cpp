@@ -36,6 +36,7 @@ class Builder {
       }
       std::visit([this](const auto& body) { on(body); }, *record);
     }
+    note_outside();
     // The census of a failure follows its record.
     while (const std::optional<Record> record = reader.next()) {
       if (std::holds_alternative<record::Allocation>(*record) ||
@@ -50,6 +51,7 @@ class Builder {
   }
 
   void request(Bytes size, StackId stack, std::uint64_t stream) {
+    note_outside();
     settle_releases(size);
     const auto number = streams_.try_emplace(stream, streams_.size()).first->second;
     trace_.tensors.push_back({.requested = size,
@@ -108,6 +110,12 @@ class Builder {
     }
   }
 
+  void on(const record::Device& card) {
+    if (card.index == card_.index && std::exchange(overhead_, card.overhead) < card.overhead) {
+      trace_.reserved_before_outside = trace_.peak_reserved;
+    }
+  }
+
   void on(const record::Keeper& /*keeper*/) { ++keepers_; }
 
   void on(const record::Kept& kept) {
@@ -127,6 +135,9 @@ class Builder {
   void on(const record::Segment& segment) {
     if (segment.device != card_.index || card_.kind == DeviceKind::cpu) {
       return;
+    }
+    if (segment.released) {
+      note_outside();
     }
     if (segment.released && (releases_.empty() || releases_.back().moment != now())) {
       releases_.push_back({now(), taken_});
@@ -149,6 +160,13 @@ class Builder {
       trace_.spans.back().end = now();
     }
     depth_ = std::max(depth_ - 1, 0);
+  }
+
+  // Segments that PyTorch has not added to its reserve by now are other code's.
+  void note_outside() {
+    if (taken_ > reserved_ + outside_) {
+      trace_.reserved_before_outside = trace_.peak_reserved;
+    }
   }
 
   // Decides which segment releases since the last request were calls of `empty_cache()`, which a
@@ -185,6 +203,7 @@ class Builder {
   Bytes reserved_ = 0;
   Bytes taken_ = 0;
   Bytes outside_ = 0;
+  std::optional<Bytes> overhead_;
   std::vector<Release> releases_;  // These two are reset at each request.
   Bytes released_ = 0;
 };
@@ -196,6 +215,7 @@ Trace Trace::read(const Timeline& timeline, std::uint32_t device) {
   const FailedRequest* failed = timeline.leading_failure(device);
   Trace trace;
   trace.cut_short = failed != nullptr;
+  trace.skipped_other_sizes = timeline.skipped_other_sizes;
   trace.may_swap = timeline.property("engine") != "tracer";
   Builder builder(timeline, recorded.card, trace);
   builder.read(trace.cut_short ? failed->event.position : kNever - 1);

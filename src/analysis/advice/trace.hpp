@@ -56,6 +56,10 @@ struct Trace {
   /// What the process held and what was free when a request failed, if that is on record.
   std::optional<Bytes> room_at_failure;
   Bytes outside = 0;  // The most that code other than PyTorch's allocator held.
+  /// The peak reserve by the last time that such code, or the driver, took more. PyTorch frees no
+  /// cache for their requests.
+  Bytes reserved_before_outside = 0;
+  bool skipped_other_sizes = false;
 };
 
 }  // namespace memfit::advice

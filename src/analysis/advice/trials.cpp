@@ -1,7 +1,9 @@
 #include "analysis/advice/trials.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "analysis/advice/least_reserve.hpp"
 #include "analysis/timeline/growth.hpp"
 
 namespace memfit::advice {
@@ -29,10 +31,14 @@ allocator::Options without_limit(allocator::Options options) {
 
 Calibration Calibration::of(const Timeline& timeline, const Trace& trace, std::uint32_t device) {
   const record::Device& card = timeline.devices.at(device).card;
+  // A recording that is held against a card has not been kept within it.
+  const bool was_limited =
+      card.limited && !(timeline.properties.contains("judged_on") &&
+                        trace.peak_reserved > room(trace, card.total, card.overhead));
   allocator::Options options{
       .kind = card.kind,
       .torch = allocator::Release::parse(timeline.property("torch_version")),
-      .capacity = card.limited ? room(trace, card.total, card.overhead) : std::nullopt,
+      .capacity = was_limited ? room(trace, card.total, card.overhead) : std::nullopt,
       .total = card.total.value_or(0),
       .settings = timeline.property("allocator_settings")};
   if (!options.capacity) {
@@ -112,6 +118,18 @@ Figures Trials::run(const Edits& edits, const std::string& settings, const Quest
     return figures;
   }
   figures.reserved = outcome.totals.peak_reserved;
+  if (device.reserve_ratio) {
+    LimitSearch search = LimitSearch::around(outcome);
+    // A whole search for each change would take too long. Under the job's own settings, the cache
+    // is taken to keep its share unless a replay fails with that.
+    if (settings == options_.settings) {
+      const auto usual = static_cast<Bytes>(
+          std::llround(*device.reserve_ratio * static_cast<double>(figures.allocated)));
+      search.least = search.start = std::max(search.least, usual);
+    }
+    search.least = std::max(search.least, failed ? available.value_or(0) : 0);
+    figures.reserved = least_reserve(trace_, edits, options, search);
+  }
   if (device.overhead) {
     figures.total = *figures.reserved + trace_.outside + device.projected + *device.overhead;
   }
@@ -122,6 +140,7 @@ Figures Trials::run(const Edits& edits, const std::string& settings, const Quest
   } else if (failed || (available && figures.allocated + device.projected > *available)) {
     figures.verdict = Verdict::oom;
   } else if (available && device.whole && !trace_.cut_short &&
+             (!device.reserve_ratio || outcome.least_room <= *available) &&
              *figures.reserved + device.projected_if_copied <= *available) {
     figures.verdict = Verdict::fits;
   }

@@ -272,7 +272,10 @@ class Builder {
 
   void on(const record::SkippedIterations& skipped) {
     timeline_.iterations_skipped = add_capped(timeline_.iterations_skipped, skipped.iterations);
-    timeline_.skipped_other_sizes = timeline_.skipped_other_sizes || skipped.varied;
+    if (skipped.varied) {
+      timeline_.skipped_other_sizes = true;
+      timeline_.loop_of_other_sizes = skipped.loop;
+    }
     if (skipped.steps > 0) {
       timeline_.skips.push_back({position_, add_capped(timeline_.steps_skipped(), skipped.steps)});
     }

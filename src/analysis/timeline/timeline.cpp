@@ -47,6 +47,16 @@ Bytes DeviceTimeline::projected_rise(Bytes copies) const {
   return highest - peak_taken;
 }
 
+// Growth that the spare cache hides at its peak counts in full once that cache is gone.
+Bytes DeviceTimeline::need(Bytes copies) const {
+  Bytes most_projected = 0;
+  for (const Projection& projection : projections) {
+    most_projected = std::max(most_projected, projection.size);
+  }
+  return std::min(peak_taken + projected_rise(copies),
+                  least_taken.value_or(peak_taken) + copies * most_projected);
+}
+
 Bytes DeviceTimeline::host_share(Bytes capacity, Bytes pool) const {
   const Bytes elsewhere = peak_taken + projected_rise() + (pool - std::min(pool, capacity));
   return peak_with_host - std::min(peak_with_host, elsewhere);

@@ -64,6 +64,9 @@ struct DeviceTimeline {
   /// The peak of `taken` and the host's RAM together, which is what one shared pool must hold.
   Bytes peak_with_host = 0;
   Bytes overhead_rise = 0;  // Of a measured job, after its first steps.
+  /// What it would take on a card too small for its cache. Set by `replay_under_pressure`, if at
+  /// all.
+  std::optional<Bytes> least_taken;
 
   /// How much of `capacity` the host takes at the pool's peak, if both share a pool of that size.
   [[nodiscard]] Bytes host_share(Bytes capacity, Bytes pool) const;
@@ -73,6 +76,8 @@ struct DeviceTimeline {
   }
   /// How far projected growth, held `copies` times, lifts `peak_taken`.
   [[nodiscard]] Bytes projected_rise(Bytes copies = 1) const;
+  /// The peak of `taken` with that growth, less the cache that the job would do without.
+  [[nodiscard]] Bytes need(Bytes copies = 1) const;
 };
 
 struct FailedRequest {
@@ -138,6 +143,7 @@ struct Timeline {
   StackId last_stack = 0;  // Of the latest request.
   std::uint64_t iterations_skipped = 0;
   bool skipped_other_sizes = false;
+  StackId loop_of_other_sizes = 0;  // The last that skipped any.
   std::optional<record::PlannedSteps> planned;
   std::map<StackId, Unreached> unreached;
   std::set<std::pair<StackId, Doubt>> doubts;

@@ -89,7 +89,8 @@ std::vector<CardFit> CardFits::fitting() const {
   for (const Card& card : catalogue_.cards()) {
     const Bytes rise = std::max(carryover_.overhead_on(card).likely, context) - context;
     const std::optional<Room> room = carryover_.room_on(card, device_.need() + others * rise);
-    if (room && !outgrows(device_.usage->taken + device_.projected + room->headroom)) {
+    if (room && !outgrows(device_.usage->taken + device_.projected - device_.spare_cache +
+                          room->headroom)) {
       const bool holds_copies = need_if_copied_ <= device_.need() + room->beyond_margin;
       cards.push_back(
           {card.id, card.total, room->headroom, room->tight, coverage_.complete() && holds_copies});

@@ -14,10 +14,9 @@ constexpr int kAssumedCapability = 80;  // Of a card that neither the run nor th
 constexpr Bytes kLargerBlasWorkspace = 4;
 // Kernels size their scratch by the card's multiprocessors, which can cost one more segment.
 constexpr Bytes kScratchMargin = 20 * kMiB;
-// Margins, as one part in this many of the need. Another attention kernel keeps much the same
-// tensors, but cuts the cache up in other places. So do batches of sizes that were not run.
+// One part in this many of the need. Another attention kernel keeps much the same tensors, but cuts
+// the cache up in other places.
 constexpr Bytes kOtherAttentionMargin = 20;
-constexpr Bytes kOtherSizesMargin = 10;
 
 int capability_of(const Timeline& process, const Card* known) {
   const int otherwise = known == nullptr ? kAssumedCapability : known->capability;
@@ -33,7 +32,8 @@ Carryover::Carryover(const Timeline& process, const DeviceTimeline& device, bool
       architectures_(process.property("torch_architectures")),
       several_cards_(several_cards),
       used_attention_(process.properties.contains("attention")),
-      reserve_is_lower_bound_(process.skipped_other_sizes),
+      spare_cache_(device.peak_taken + device.projected_rise() - device.need()),
+      other_cache_(process.skipped_other_sizes || device.least_taken),
       blas_workspaces_(device.peak_blas_workspaces),
       communication_(communication_of(process, device).value_or(0)),
       use_(device.use.value_or(driver::Use::typical())),
@@ -83,7 +83,8 @@ Overhead Carryover::overhead_on(const Card& card) const {
   const Overhead nccl = driver::communication(card, use_);
   const auto more = [&](Bytes size) { return size - std::min(size, communication_); };
   const Bytes host = card.shared_pool() ? levels_.host_share(card.total, *card.shared_pool()) : 0;
-  return driver::context(card, use_) + Overhead{blas, blas, blas} +
+  const Bytes kept = blas + (card.shared_pool() ? spare_cache_ : 0);
+  return driver::context(card, use_) + Overhead{kept, kept, kept} +
          Overhead{more(nccl.low), more(nccl.likely), more(nccl.high)} +
          Overhead{host, host, host + host / HostReport::kMargin};
 }
@@ -95,7 +96,7 @@ Bytes Carryover::margin_on(const Card& card, Bytes need) const {
   const bool other_attention = used_attention_ && card.capability != capability_;
   return (card.name == own_.name ? 0 : kScratchMargin) +
          (other_attention ? need / kOtherAttentionMargin : 0) +
-         (reserve_is_lower_bound_ ? need / kOtherSizesMargin : 0);
+         (other_cache_ ? need / kOtherCacheMargin : 0);
 }
 
 Overhead overhead_for(const DeviceTimeline& device, const Card& card) {

@@ -10,6 +10,10 @@
 
 namespace memfit {
 
+/// The margin, as one part in this many of the need, where a card would cut the cache up in other
+/// places: for batches of sizes that were not run, or because it frees the spare cache.
+inline constexpr Bytes kOtherCacheMargin = 10;
+
 /// How a card holds a job.
 struct Room {
   Bytes headroom = 0;       // Beside the likeliest overhead.
@@ -33,7 +37,8 @@ class Carryover {
   [[nodiscard]] bool from_old_card() const;
 
   /// What the card would add to the run's need: its context, larger buffers for cuBLAS and
-  /// NCCL, and the host's share if it is integrated.
+  /// NCCL and, if it is integrated, the host's share and the spare cache, which the host cannot
+  /// have.
   [[nodiscard]] Overhead overhead_on(const Card& card) const;
   /// A safety margin on top of the overhead, for differences between the cards' kernels.
   [[nodiscard]] Bytes margin_on(const Card& card, Bytes need) const;
@@ -45,7 +50,8 @@ class Carryover {
   bool several_cards_;
   bool used_attention_;
   bool used_cudnn_attention_ = false;
-  bool reserve_is_lower_bound_;
+  Bytes spare_cache_;
+  bool other_cache_;
   Bytes blas_workspaces_;
   Bytes communication_;
   driver::Use use_;

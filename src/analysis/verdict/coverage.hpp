@@ -80,7 +80,7 @@ struct Coverage {
   std::vector<CaughtError> caught_errors;
   std::optional<double> budget_seconds;
   bool skipping_suspected = false;  // The job failed in a way that skipping can cause.
-  bool skipping_failed = false;     // The job was therefore rerun with every iteration.
+  bool skipping_failed = false;  // It was rerun with every iteration, for that or for a close fit.
 
   [[nodiscard]] bool complete() const { return shortfalls.empty(); }
 };

@@ -41,15 +41,19 @@ bool owns_card(const Job& job, const RankOutcome& process, const DeviceTimeline&
   return true;
 }
 
-std::optional<WarmStart> warm_start(const Job& job, const RankOutcome& process,
-                                    const DeviceTimeline& cold) {
-  const RankOutcome* found = find_process(job.warm_ranks, process.rank, process.turn);
-  if (found == nullptr || !found->timeline.devices.contains(cold.card.index)) {
-    return std::nullopt;
-  }
-  const DeviceTimeline& warm = found->timeline.devices.at(cold.card.index);
-  return WarmStart{warm.peak_allocated, warm.peak_reserved,
+// Adds the second start of a compiled job, and the cache that neither start needs.
+void add_starts(DeviceReport& report, const Job& job, const DeviceTimeline& cold) {
+  Bytes need = cold.need();
+  const RankOutcome* found = find_process(job.warm_ranks, report.rank, report.turn);
+  if (found != nullptr && found->timeline.devices.contains(cold.card.index)) {
+    const DeviceTimeline& warm = found->timeline.devices.at(cold.card.index);
+    report.warm = {warm.peak_allocated, warm.peak_reserved,
                    warm.peak_taken - std::min(warm.peak_taken, cold.peak_taken)};
+    need = std::max(need, warm.need());
+  }
+  if (cold.least_taken) {
+    report.spare_cache = report.segments() - std::min(report.segments(), need);
+  }
 }
 
 }  // namespace
@@ -81,10 +85,11 @@ std::vector<DeviceReport> describe_devices(const Job& job, Figures figures) {
            .communication = communication_of(process, device),
            .host = device.host_share(),
            .overhead_rise = device.overhead_rise,
-           .warm = warm_start(job, rank, device),
            .projected = device.projected_rise(),
-           .projected_if_copied = device.projected_rise(kProjectedCopies),
+           .projected_if_copied =
+               device.projected_rise() + device.need(kProjectedCopies) - device.need(),
            .streams = device.streams.size()});
+      add_starts(devices.back(), job, device);
     }
   }
   return devices;

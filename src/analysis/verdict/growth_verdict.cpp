@@ -89,8 +89,7 @@ std::optional<GrowthReport> projected_overflow(const RankOutcome& rank,
 void add_device(Report& report, const RankOutcome& rank, const DeviceTimeline& device,
                 std::optional<Bytes> room) {
   if (room && report.verdict != Verdict::unknown && !report.oom) {
-    if (const Bytes rise = device.projected_rise(kProjectedCopies);
-        rise > 0 && device.peak_taken + rise > *room) {
+    if (const Bytes need = device.need(kProjectedCopies); need > device.need(0) && need > *room) {
       report.coverage.shortfalls.insert(Shortfall::projected_growth);
     }
     if (const std::optional<GrowthReport> growth = projected_overflow(rank, device, *room)) {
@@ -124,7 +123,9 @@ void judge_growth(Report& report, const Job& job, std::optional<Bytes> most_room
   for (DeviceReport& device : report.devices) {
     if (report.verdict == Verdict::fits && device.capacity() &&
         device.total() > device.capacity()) {
-      device.projected -= std::min(device.projected, *device.total() - *device.capacity());
+      const Bytes displaced = std::min(device.projected, *device.total() - *device.capacity());
+      device.projected -= displaced;
+      device.spare_cache -= std::min(device.spare_cache, displaced);
     }
   }
 }

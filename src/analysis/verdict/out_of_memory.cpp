@@ -4,6 +4,7 @@
 
 #include "analysis/verdict/device_reports.hpp"
 #include "analysis/verdict/host_verdict.hpp"
+#include "analysis/verdict/pressure.hpp"
 
 namespace memfit {
 namespace {
@@ -109,7 +110,10 @@ bool add_need(Report& report, const Job& unlimited) {
   // The cache yields on a fuller card, so only live memory is a lower bound.
   for (DeviceReport& device : report.devices) {
     device.card.limited = true;
-    oom.needed = std::max(oom.needed, whole ? device.total() : live_need(device));
+    if (device.rank == oom.rank && torch_index(device.card) == oom.device && !oom.own_limit) {
+      keep_need_above_capacity(device);
+    }
+    oom.needed = std::max(oom.needed, whole ? device.needed() : live_need(device));
   }
   oom.needed_is_lower_bound = !whole;
   report.sizes_by_memory = report.sizes_by_memory || unlimited.sizes_by_memory();

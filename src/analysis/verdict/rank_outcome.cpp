@@ -7,6 +7,7 @@
 
 #include "analysis/timeline/workers.hpp"
 #include "analysis/verdict/device_reports.hpp"
+#include "analysis/verdict/pressure.hpp"
 #include "analysis/verdict/serving.hpp"
 #include "analysis/verdict/sharing.hpp"
 #include "recording/assumptions.hpp"
@@ -370,6 +371,7 @@ bool wants_warm_start(const Run& run) { return run.compiled && came_through(find
 
 Job find_job(const Run& run) {
   Job cold = find_start(run);
+  replay_under_pressure(cold);
   if (!run.compiled || !came_through(cold)) {
     return cold;
   }
@@ -379,6 +381,7 @@ Job find_job(const Run& run) {
     return std::move(*warm);
   }
   if (warm && !warm->leading().problem) {
+    replay_under_pressure(*warm);
     cold.warm_ranks = std::move(warm->ranks);
     cold.warm_server = std::move(warm->server);
   } else {

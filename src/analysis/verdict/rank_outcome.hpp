@@ -57,6 +57,8 @@ struct Job {
   std::vector<CaughtError> failed_commands;
   std::optional<ServingReport> server;       // The inference engine that it starts.
   std::optional<ServingReport> warm_server;  // The same, in its second start.
+  /// Its cache has filled a card, in which the sizes that it skipped might not have found room.
+  bool cache_may_decide = false;
 
   [[nodiscard]] const RankOutcome& leading() const { return ranks[lead]; }
   [[nodiscard]] std::size_t count_ranks() const;

@@ -7,6 +7,7 @@
 #include "analysis/verdict/growth_verdict.hpp"
 #include "analysis/verdict/host_verdict.hpp"
 #include "analysis/verdict/out_of_memory.hpp"
+#include "analysis/verdict/pressure.hpp"
 #include "analysis/verdict/serving.hpp"
 #include "analysis/verdict/sharing.hpp"
 
@@ -53,7 +54,7 @@ void add_lagging_reserve(Report& report, const Job& lagging) {
 // No request failed, and yet the job may not fit: where no card was chosen, where ranks share a
 // card, where the host fills a shared pool, and where a recording is held against another card.
 void judge_by_totals(Report& report, std::optional<Bytes> most_room) {
-  const DeviceReport& device = fullest(report.devices);
+  DeviceReport& device = report.devices.at(group_devices(report.devices).at(0).front());
   const bool never_refused =
       device.other_ranks > 0 || device.host > 0 || report.properties.contains("judged_on");
   const Bytes total =
@@ -61,10 +62,12 @@ void judge_by_totals(Report& report, std::optional<Bytes> most_room) {
   const bool too_large =
       device.card.limited
           ? never_refused && device.capacity() && total > *device.capacity() + device.projected
-          : device.usage->taken + (device.warm ? device.warm->rise : 0) > most_room &&
+          : device.segments() - device.other_ranks - device.projected - device.spare_cache >
+                    most_room &&
                 device.card.kind == DeviceKind::cuda && !is_real(report.engine);
   if (too_large) {
     const bool whole = report.coverage.complete();
+    keep_need_above_capacity(device);
     report.verdict = Verdict::oom;
     report.oom = OomReport{.rank = device.rank,
                            .device = device.card.index,
@@ -74,7 +77,7 @@ void judge_by_totals(Report& report, std::optional<Bytes> most_room) {
                            .allocated = device.usage->allocated,
                            .reserved = device.usage->reserved,
                            .on_host = device.host > 0 && total - device.host <= device.capacity(),
-                           .needed = whole ? device.total() : live_need(device),
+                           .needed = whole ? device.needed() : live_need(device),
                            .needed_is_lower_bound = !whole};
   }
 }

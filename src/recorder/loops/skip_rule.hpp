@@ -62,9 +62,6 @@ struct Outlook {
   std::int64_t fullest = 0;
 };
 
-/// With most of a device allocated, the way that the cache is cut up can decide the fit.
-inline bool is_close(Bytes allocated, Bytes room) { return allocated > room / 5 * 4; }
-
 class SkipRule {
  public:
   /// `room` is what a device can give to PyTorch, or empty if there is no limit.

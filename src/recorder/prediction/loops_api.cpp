@@ -323,7 +323,7 @@ MEMFIT_CATCH()
 /// cache is cut up cannot matter.
 MEMFIT_EXPORT bool memfit_has_ample_room(Bytes more) try {
   const Bytes live = watcher().with_meter([](IterationMeter& meter) { return meter.fullest(); });
-  return !engine::settings().limited || !loops::is_close(live + more, *engine::room());
+  return !engine::settings().limited || !is_close(live + more, *engine::room());
 }
 MEMFIT_CATCH({})
 

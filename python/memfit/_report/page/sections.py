@@ -157,7 +157,8 @@ def _tiles(report: Report, device: DeviceWithPeak) -> Markup:
     if report["oom"] and (headroom or 0) > 0:
         headroom = None  # It was too little for the request.
     overhead = "measured" if is_real(report) else "modelled"
-    with_overhead = overhead if basis == "measured" or device["projected_bytes"] else basis
+    is_adjusted = device["projected_bytes"] or device["spare_cache_bytes"]
+    with_overhead = overhead if basis == "measured" or is_adjusted else basis
     reserve_basis = "lower bound" if coverage.reserve_is_lower_bound(report) else basis
     figures = [
         ("Peak allocated", device["peak_allocated_bytes"], basis),
@@ -168,6 +169,7 @@ def _tiles(report: Report, device: DeviceWithPeak) -> Markup:
             device["peak_total_bytes"],
             f"{size(device['overhead_bytes'])} of it {overhead}",
         ),
+        ("Spare cache", device["spare_cache_bytes"], "modelled, freed on a fuller card"),
         ("Reserved on a warm cache", device["peak_reserved_warm_bytes"], basis),
         ("Host's share", device["host_share_bytes"] or None, "modelled, of the shared pool"),
         ("Capacity", device["capacity_bytes"], printable(known(device["name"]))),

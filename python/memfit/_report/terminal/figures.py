@@ -65,18 +65,24 @@ def levels(report: Report, device: DeviceWithPeak, *, verbose: bool) -> Renderab
         total = "Peak in the pool"
     extent, capacity = device["overhead_range_bytes"], device["capacity_bytes"]
     source = "measured" if real or not extent else f"modelled ({mebibyte_range(*extent)})"
+    of_total = "lower bound" if varied and basis == "predicted" else basis
+    spare = []
+    if device["spare_cache_bytes"]:
+        note = "modelled: PyTorch would free it on a fuller card"
+        spare, basis = [("  spare cache", size(device["spare_cache_bytes"]), note)], "modelled"
     if extent is None:
         rows.append((overhead, "unknown", ""))
     elif verbose:
         rows.append((overhead, size(device["overhead_bytes"]), source))
         if device["communication_bytes"]:
             rows.append(("  of which NCCL", size(device["communication_bytes"]), "modelled"))
-        rows.append((total, size(device["peak_total_bytes"]), f"{basis}, with the overhead"))
+        rows.append((total, size(device["peak_total_bytes"]), f"{of_total}, with the overhead"))
+        rows += spare
     else:
-        note = f"{basis}, with {size(device['overhead_bytes'])} of {source.split()[0]} overhead"
+        note = f"{of_total}, with {size(device['overhead_bytes'])} of {source.split()[0]} overhead"
         of = "" if capacity is None else f"of {size(capacity)}; "
         rows.append((total, size(device["peak_total_bytes"]), of + note))
-        return grid(rows, "left", "right", "left")
+        return grid(rows + spare, "left", "right", "left")
     if capacity is not None:
         rows.append(("Capacity", size(capacity), printable(known(device["name"]))))
     if (headroom := device["headroom_bytes"]) is not None:
