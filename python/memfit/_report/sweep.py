@@ -51,6 +51,8 @@ def headline(report: Report) -> Text:
 def basis(report: Report) -> str:
     if any(cell["kv_cache_tokens"] for cell in report["sweep"]):
         return "Tokens are the low end of the KV cache's modelled range."
+    if any(cell["needed_bytes"] != cell["peak_total_bytes"] for cell in report["sweep"]):
+        return "Each figure is the peak on the fullest card, less any spare cache: modelled."
     return (
         "Each figure is the peak on the fullest card: modelled on the tracer, and predicted with "
         "modelled overhead on the virtual GPU."

@@ -122,7 +122,9 @@ Figures Trials::run(const Edits& edits, const std::string& settings, const Quest
     LimitSearch search = LimitSearch::around(outcome);
     // A whole search for each change would take too long. Under the job's own settings, the cache
     // is taken to keep its share unless a replay fails with that.
-    if (settings == options_.settings) {
+    if (!device.whole) {
+      search.least = search.start = figures.allocated;  // The figure is a lower bound.
+    } else if (settings == options_.settings) {
       const auto usual = static_cast<Bytes>(
           std::llround(*device.reserve_ratio * static_cast<double>(figures.allocated)));
       search.least = search.start = std::max(search.least, usual);

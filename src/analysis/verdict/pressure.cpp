@@ -35,34 +35,38 @@ bool has_card_to_itself(const RankOutcome& rank, const DeviceTimeline& device) {
 
 Bytes less_margin(Bytes room) { return room - room / (kOtherCacheMargin + 1); }
 
-// Whether the cache fills the card after sizes were skipped. Where live memory does, the loop
-// itself has run on or raised the doubt.
-bool may_be_spoilt(const Timeline& process, const DeviceTimeline& device) {
+bool fills_card(const DeviceTimeline& device) {
   const std::optional<Bytes> room = device.card.limited ? available_on(device.card) : std::nullopt;
-  return room && process.skipped_other_sizes && device.peak_taken > less_margin(*room) &&
-         !is_close(device.peak_allocated, *room);
+  return room && device.peak_taken > less_margin(*room);
 }
 
 void replay_device(Job& job, Timeline& process, DeviceTimeline& device) try {
   const bool has_pile = piles_up(process, device);
-  const bool is_full = may_be_spoilt(process, device);
-  if (!has_pile && !is_full) {
+  const bool may_be_lucky = process.skipped_other_sizes && fills_card(device);
+  if (!has_pile && !may_be_lucky) {
     return;
   }
   const advice::Trace trace = advice::Trace::read(process, device.card.index);
-  const auto [options, faithful] = advice::Calibration::of(process, trace, device.card.index);
-  if (!faithful) {
-    return;
-  }
-  const Bytes least = advice::least_reserve(
-      trace, {}, options, advice::LimitSearch::around(advice::replay(trace, {}, options)));
+  auto [options, faithful] = advice::Calibration::of(process, trace, device.card.index);
+  options.capacity.reset();
+  const advice::Outcome unlimited = advice::replay(trace, {}, options);
+  advice::LimitSearch search = advice::LimitSearch::around(unlimited);
+  search.enough = trace.peak_reserved;
+  const Bytes least = faithful ? advice::least_reserve(trace, {}, options, search) : search.least;
   // A saving within the margin that it brings would only cost the job cards.
-  if (has_pile && least < less_margin(trace.peak_reserved)) {
+  if (faithful && has_pile && least < less_margin(trace.peak_reserved)) {
     device.least_taken = least + trace.outside;
   }
-  if (is_full && least + trace.outside > less_margin(*available_on(device.card))) {
-    process.doubts.emplace(process.loop_of_other_sizes, Doubt::fragmentation);
-    job.cache_may_decide = true;
+  if (may_be_lucky) {
+    // A card that is full of live memory, and has held all the cache too, is the loop's to judge.
+    const Bytes room =
+        *available_on(device.card) - std::min(*available_on(device.card), trace.outside);
+    const bool is_loops_case =
+        is_close(trace.peak_allocated, room) && unlimited.totals.peak_reserved <= room;
+    if (least > less_margin(room) && !is_loops_case) {
+      process.doubts.emplace(process.loop_of_other_sizes, Doubt::fragmentation);
+      job.cache_may_decide = true;
+    }
   }
 } catch (const allocator::SettingsError&) {
   return;  // There is no model of this job's allocator.

@@ -99,7 +99,7 @@ TEST(Pressure, ACardThatTheCacheFillsIsNotTight) {
 }
 
 TEST(Pressure, AFitThatSkippedSizesCouldSpoilIsInDoubt) {
-  for (const Bytes capacity : {16 * kGiB, 28 * kGiB + 2 * kMiB}) {
+  for (const Bytes capacity : {11 * kGiB, 16 * kGiB, 28 * kGiB + 2 * kMiB}) {
     CachingJob job({.capacity = capacity});
     rise(job);
     skip_other_sizes(job);
