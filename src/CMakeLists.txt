@@ -92,7 +92,8 @@ add_library(memfit_analysis STATIC
   analysis/verdict/card_counts.cpp analysis/verdict/card_fits.cpp analysis/verdict/carryover.cpp
   analysis/verdict/coverage.cpp analysis/verdict/device_reports.cpp
   analysis/verdict/growth_verdict.cpp analysis/verdict/host_verdict.cpp analysis/verdict/largest.cpp
-  analysis/verdict/missing_package.cpp analysis/verdict/on_card.cpp analysis/verdict/sharing.cpp analysis/verdict/pressure.cpp
+  analysis/verdict/missing_package.cpp analysis/verdict/on_card.cpp analysis/verdict/pressure.cpp
+  analysis/verdict/sharing.cpp
   analysis/verdict/out_of_memory.cpp analysis/verdict/rank_outcome.cpp analysis/verdict/verdict.cpp
   analysis/verdict/serving.cpp
   analysis/ledger/comparison.cpp analysis/ledger/ledger.cpp analysis/ledger/oom_message.cpp

@@ -58,11 +58,13 @@ void replay_device(Job& job, Timeline& process, DeviceTimeline& device) try {
     device.least_taken = least + trace.outside;
   }
   if (may_be_lucky) {
-    // A card that is full of live memory, and has held all the cache too, is the loop's to judge.
     const Bytes room =
         *available_on(device.card) - std::min(*available_on(device.card), trace.outside);
-    const bool is_loops_case =
-        is_close(trace.peak_allocated, room) && unlimited.totals.peak_reserved <= room;
+    // The loop itself has judged a card that is full of live memory and has held all the cache too,
+    // unless the job ran on another.
+    const bool is_loops_case = !process.properties.contains("judged_on") &&
+                               is_close(trace.peak_allocated, room) &&
+                               unlimited.totals.peak_reserved <= room;
     if (least > less_margin(room) && !is_loops_case) {
       process.doubts.emplace(process.loop_of_other_sizes, Doubt::fragmentation);
       job.cache_may_decide = true;

@@ -109,6 +109,19 @@ TEST(Pressure, AFitThatSkippedSizesCouldSpoilIsInDoubt) {
   }
 }
 
+TEST(Pressure, NoLoopHasJudgedTheCardThatARecordingIsHeldAgainst) {
+  for (const bool is_held : {false, true}) {
+    CachingJob job({.capacity = 21 * kGiB});
+    if (is_held) {
+      job.write(record::Property{"judged_on", "card"});
+    }
+    job.allocate(20 * kGiB);
+    job.learn();
+    skip_other_sizes(job);
+    EXPECT_EQ(report_of(job).coverage.complete(), !is_held);
+  }
+}
+
 TEST(Pressure, TheNeedExceedsTheCardThatFailed) {
   RecordedJob failed("turing16");
   const Bytes total = small_catalogue().find("turing16").total;
